@@ -1,0 +1,67 @@
+"""The `powerdata` command, and the one place where errors become exit codes."""
+
+import errno
+import io
+import sys
+from typing import Any
+
+import click
+
+
+class Powerdata(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from powerdata.errors import PowerdataError, UsageError, extras_explained
+
+        as_json = "--json" in ctx.args
+        try:
+            with extras_explained():
+                return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except (PowerdataError, OSError) as error:
+            message = _explained(error) if isinstance(error, OSError) else str(error)
+            if as_json:
+                from .printing import show_json
+
+                show_json({"error": message, "findings": getattr(error, "findings", [])})
+            click.echo(message, err=True)
+            ctx.exit(1)
+
+
+def _explained(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{where}the disk is full.\nFree some space and run the command again."
+    return f"{where}{error.strerror or error}."
+
+
+@click.group(cls=Powerdata, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="powerdata")
+def main() -> None:
+    """Build, curate and validate datasets for power-line inspection.
+
+    Start with `powerdata demo`, or with `powerdata build FOLDER` on a folder of labelled photos.
+    """
+    import logging
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            click.echo(record.getMessage(), file=sys.stderr)
+
+    log = logging.getLogger("powerdata")
+    log.handlers, log.propagate = [Notices()], False
+    log.setLevel(logging.INFO)
+
+
+COMMANDS: list[click.Command] = []
+for command in COMMANDS:
+    main.add_command(command)

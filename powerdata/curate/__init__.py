@@ -1,0 +1,1 @@
+"""Scene groups, filters, statistics and verdicts."""

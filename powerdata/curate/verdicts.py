@@ -1,0 +1,59 @@
+"""Verdicts on shots: one small file in the dataset, keyed by the photo's content so that it survives renaming."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from powerdata.files import read_stored, write_stored
+from powerdata.shots import Shot
+
+FILE_NAME = "verdicts.json"
+FORMAT_VERSION = 1
+
+
+class Verdict(msgspec.Struct, frozen=True, order=True):
+    """A reason to leave a shot out. `reject` and `relabel` come from a review, `clean` from the command."""
+
+    photo: str
+    kind: Literal["reject", "relabel", "clean"]
+    shot: str
+    """The shot's id when the verdict was given."""
+    labels: str = ""
+    """The shot's `labels` digest then: `relabel` lapses when it changes."""
+    reason: str = ""
+
+
+class Verdicts(msgspec.Struct):
+    format_version: int = FORMAT_VERSION
+    verdicts: list[Verdict] = []
+
+
+def read_verdicts(root: Path) -> list[Verdict]:
+    path = root / FILE_NAME
+    return read_stored(path, Verdicts, FORMAT_VERSION).verdicts if path.exists() else []
+
+
+def write_verdicts(root: Path, verdicts: list[Verdict]) -> None:
+    write_stored(root / FILE_NAME, Verdicts(verdicts=sorted(set(verdicts))))
+
+
+def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdict]]:
+    """Return the verdicts that leave a shot out now, by shot id.
+
+    A verdict follows its photo to a new name. Among copies of one photo it stays with the one it names.
+    """
+    copies: dict[str, list[Shot]] = {}
+    for shot in shots:
+        copies.setdefault(shot.photo.digest, []).append(shot)
+    standing: dict[str, list[Verdict]] = {}
+    for verdict in sorted(verdicts):
+        same = copies.get(verdict.photo, [])
+        named = [shot for shot in same if shot.id == verdict.shot]
+        if not named:
+            # A verdict on a surplus copy must not pass to the one copy that was kept.
+            named = same[1:] if verdict.reason.startswith("duplicate") else same
+        for shot in named:
+            if verdict.kind != "relabel" or verdict.labels == shot.labels:
+                standing.setdefault(shot.id, []).append(verdict)
+    return standing

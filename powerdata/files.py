@@ -1,0 +1,60 @@
+"""Files that powerdata stores: versioned JSON, whole-file writes, and the mark on its output folders."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from powerdata.errors import PowerdataError
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+OUTPUT_MARK = ".powerdata-output"
+"""A folder that holds a file of this name is ours, and is read as a source only when it is named."""
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a file so that a kill or a full disk leaves the old content or the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def to_json(value: Any) -> bytes:
+    """Return indented ASCII JSON of plain values, structs and paths."""
+    return json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath), indent=2).encode() + b"\n"
+
+
+def write_stored(path: Path, value: msgspec.Struct) -> None:
+    write_whole(path, to_json(value))
+
+
+def read_stored(path: Path, kind: type[T], version: int) -> T:
+    """Read a JSON file of ours, refusing one whose `format_version` is newer than `version`."""
+    try:
+        document = json.loads(path.read_bytes())
+        found = document["format_version"]
+        if found > version:
+            raise PowerdataError(
+                f"{path}: its format version is {found}, and this powerdata reads up to {version}.\n"
+                "Upgrade powerdata. Nothing was changed."
+            )
+        return msgspec.convert(document, kind)
+    except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
+        raise PowerdataError(f"{path}: the file is damaged ({error}).\nRestore it from a backup.") from None
+
+
+def as_text(name: bytes | PathLike) -> str:
+    """Return a file name as printable text with `/`, whatever the locale and the bytes in it."""
+    return os.fsencode(name).replace(os.sep.encode(), b"/").decode("utf-8", "backslashreplace")
+
+
+def on_disk(name: str) -> str:
+    """Return what the operating system calls a file that our JSON calls `name`."""
+    return os.fsdecode(name.encode())

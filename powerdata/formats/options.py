@@ -1,0 +1,20 @@
+"""How sources are read."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+
+class Reading(Struct, frozen=True):
+    rename: tuple[tuple[str, str], ...] = ()
+    classes: tuple[str, ...] = ()
+    """The classes to keep, in the order of their ids. Empty keeps all."""
+    line_classes: tuple[str, ...] | None = None
+    """None chooses them by name, else by shape."""
+    ignore_classes: tuple[str, ...] = ()
+    line_width: Annotated[float, Meta(gt=0, le=1000)] = 4.0
+    images: str | None = None
+    """A further folder in which photos are looked for."""
+    encoding: str | None = None
+    skip_bad: bool = False
+    unlabelled: Literal["skip", "empty"] = "skip"

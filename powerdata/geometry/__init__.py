@@ -1,0 +1,1 @@
+"""Pure geometry on arrays of shapes: repair, transform, clip, rasterise."""

@@ -1,0 +1,1 @@
+"""Line and instance networks, and their losses."""

@@ -1,0 +1,127 @@
+"""Photos as bytes and as upright 8-bit RGB arrays."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import cv2
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, ImageOps
+
+from powerdata import limits
+from powerdata.errors import PowerdataError, Unreadable
+from powerdata.shots import Photo, Pixels, digest
+
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"})
+JPEG_QUALITY = 95
+
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
+_RESTORE = "Copy the photo again from the camera or a backup."
+# libjpeg carries on after these and fills the rest with grey; its other warnings leave the pixels whole.
+_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+
+# Pillow's own guard would refuse a 200-megapixel photo; `opened` applies ours.
+Image.MAX_IMAGE_PIXELS = None
+
+
+@contextmanager
+def opened(data: bytes) -> Iterator[Image.Image]:
+    """Open an image with Pillow. Whatever fails inside the block is reported as damage to the file."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            require_size(*image.size)
+            yield image
+    except Image.UnidentifiedImageError:
+        raise Unreadable("photo-unreadable", "it is not a JPEG, PNG, TIFF, WebP or BMP image.", _RESTORE) from None
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+        raise _damaged(error) from None
+
+
+def require_size(width: int, height: int) -> None:
+    if width * height > limits.PIXELS or max(width, height) > limits.SIDE:
+        limit = f"{limits.PIXELS // 10**6} megapixels and {limits.SIDE:,} px a side"
+        raise Unreadable("too-many-pixels", f"it is {width}x{height}; the limit is {limit}.", "Cut it into parts.")
+
+
+def probe(data: bytes) -> Photo:
+    """Read a photo's header."""
+    with opened(data) as image:
+        # Pillow's PNG reader decodes the whole image to look for a late EXIF chunk.
+        exif = Image.Image.getexif(image)
+        orientation = exif.get(ExifTags.Base.Orientation)
+        orientation = int(orientation) if orientation in range(2, 9) else 1
+        # Pillow reports a TIFF's size upright already.
+        width, height = image.size[::-1] if orientation > 4 and image.format != "TIFF" else image.size
+        kind = "JPEG" if image.format == "MPO" else str(image.format)
+        return Photo(digest(data), width, height, kind, orientation, _taken(exif), _position(exif))
+
+
+def decode(data: bytes, photo: Photo | None = None, buffer: Pixels | None = None) -> Pixels:
+    """Return upright RGB pixels. A JPEG is decoded into `buffer` where one is given, which saves page faults."""
+    photo = photo or probe(data)
+    if photo.format == "JPEG":
+        try:
+            return _upright(simplejpeg.decode_jpeg(data, buffer=buffer), photo.orientation)
+        except ValueError as error:
+            if any(sign in str(error).lower() for sign in _DAMAGE):
+                raise _damaged(error) from None
+    with opened(data) as image:
+        upright = ImageOps.exif_transpose(image) if photo.orientation > 1 else image
+        if upright.mode.startswith("I"):
+            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        return np.array(upright.convert("RGB"))
+
+
+def read_photo(path: Path) -> Pixels:
+    """Return the upright RGB pixels of a file, or raise an error that names it."""
+    try:
+        return decode(path.read_bytes())
+    except Unreadable as error:
+        raise PowerdataError(str(error.at(str(path)))) from None
+
+
+def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:
+    """Encode RGB pixels as ".jpg" or ".png"."""
+    if suffix == ".jpg":
+        return bytes(simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, colorsubsampling="420"))
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def encode_mask(mask: Pixels) -> bytes:
+    """Encode a mask as a 1-bit PNG, which reads back as 0 and 255."""
+    return cv2.imencode(".png", mask, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+
+
+def _upright(pixels: Pixels, orientation: int) -> Pixels:
+    turned = cv2.transpose(pixels) if orientation > 4 else pixels
+    axis = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
+    return np.asarray(turned if axis is None else cv2.flip(turned, axis), np.uint8)
+
+
+def _damaged(error: Exception) -> Unreadable:
+    return Unreadable("photo-damaged", f"the image is cut short or damaged ({error}).", _RESTORE)
+
+
+def _taken(exif: Image.Exif) -> float | None:
+    with suppress(KeyError, ValueError, TypeError, OSError):
+        text = exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+        return datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+    return None
+
+
+def _position(exif: Image.Exif) -> tuple[float, float] | None:
+    with suppress(KeyError, ValueError, TypeError, ZeroDivisionError, OSError):
+        gps = exif.get_ifd(ExifTags.IFD.GPSInfo)
+        latitude, longitude = (
+            sum(float(part) / 60**i for i, part in enumerate(gps[tag])) * (-1 if gps.get(tag - 1) in ("S", "W") else 1)
+            for tag in (ExifTags.GPS.GPSLatitude, ExifTags.GPS.GPSLongitude)
+        )
+        # A camera without a fix writes zeros.
+        if math.isfinite(latitude + longitude) and (latitude or longitude):
+            return latitude, longitude
+    return None

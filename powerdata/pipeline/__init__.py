@@ -1,0 +1,1 @@
+"""Sources plus a recipe make a dataset: read, curate, split, plan, render, commit."""

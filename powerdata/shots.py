@@ -1,0 +1,75 @@
+"""The types that every reader produces."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import shapely
+import xxhash
+from numpy.typing import NDArray
+
+Geometries = NDArray[np.object_]
+Floats = NDArray[np.float64]
+Pixels = NDArray[np.uint8]
+
+
+def digest(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def digest_of(*values: Any) -> str:
+    """Return a digest of plain values and structs, the same on every machine."""
+    return digest(msgspec.msgpack.encode(values, order="deterministic"))
+
+
+class Photo(msgspec.Struct, frozen=True):
+    """What is known of a photo without decoding it. The size is the upright one."""
+
+    digest: str
+    width: int
+    height: int
+    format: str
+    orientation: int = 1
+    taken: float | None = None
+    """EXIF time in seconds, on the camera's own clock."""
+    position: tuple[float, float] | None = None
+    """EXIF latitude and longitude in degrees."""
+
+
+class Shape(msgspec.Struct, frozen=True, array_like=True):
+    """One object: a valid polygon or multipolygon in upright pixels, held as WKB so that it is cheap to store."""
+
+    label: str
+    wkb: bytes
+    crowd: bool = False
+    """A region to ignore, or a COCO crowd: written with `iscrowd` 1."""
+
+
+class Shot(msgspec.Struct, frozen=True):
+    """One source photo with its shapes, which all lie inside it.
+
+    Paths are under the source, as the file system's own bytes, because not every file name is text.
+    """
+
+    id: str
+    photo: Photo
+    shapes: tuple[Shape, ...]
+    labels: str = ""
+    """A digest of the shapes as they were read, before any renaming: it changes when the annotation does."""
+    source: int = 0
+    annotation_path: bytes = b""
+    """Empty where an unlabelled photo is taken as empty."""
+    photo_path: bytes = b""
+    """Empty where the photo is embedded in the annotation."""
+
+    def geometries(self) -> Geometries:
+        return np.asarray(shapely.from_wkb(np.array([shape.wkb for shape in self.shapes], object)), object)
+
+
+class Category(msgspec.Struct, frozen=True):
+    """One row of the class table."""
+
+    id: int
+    name: str
+    line: bool = False
+    ignore: bool = False

@@ -1,0 +1,1 @@
+"""Train, evaluate, predict and validate."""

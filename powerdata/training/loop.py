@@ -1,0 +1,160 @@
+"""The training loop, for every kind of model."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from powerdata.errors import PowerdataError
+from powerdata.progress import notify
+from powerdata.training.batches import Batches
+from powerdata.training.curves import Point, write_curves
+from powerdata.training.devices import Team, half_type, to_device
+from powerdata.training.optimisers import optimisers_for, rate_at
+from powerdata.training.run import CHECKPOINT, Settings
+from powerdata.training.task import Examples, task_of
+from powerdata.training.tensors import load_into, read_tensors, write_tensors
+
+POINTS = 40
+POINTS_PER_SCORE = 8
+CHECKPOINT_SECONDS = 15.0
+
+
+@dataclass
+class Training:
+    """One network on its way. With a folder it keeps a checkpoint and curves there, and resumes from them."""
+
+    network: nn.Module
+    examples: Examples
+    settings: Settings
+    team: Team
+    folder: Path | None = None
+    workers: int = 0
+    started: float = field(default_factory=time.monotonic)
+    """When the clock that `settings.minutes` bounds was started."""
+    reserve: float = 0.0
+    """Seconds to leave of those minutes for what follows the training."""
+    score: Callable[[], float | None] | None = None
+    """Scores the network for the curves."""
+
+    def __post_init__(self) -> None:
+        self.network.to(self.team.device)
+        self.task = task_of(self.settings.model)
+        self.optimisers = optimisers_for(self.network, self.settings)
+        self.half = half_type(self.team.device) if self.settings.mixed_precision else None
+        self.scaler = torch.GradScaler(self.team.device.type, enabled=self.half == torch.float16)
+        self.step, self.progress = 0, 0.0
+        self.curve: list[Point] = []
+        if self.folder and (self.folder / CHECKPOINT).exists():
+            self._resume(self.folder / CHECKPOINT)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def fit(self) -> None:
+        shared = self.team.share(self.network.train())
+        batches = Batches(self.examples, self.settings, self.team.rank, self.team.size).stream(self.step, self.workers)
+        losses: list[float] = []
+        save_at = self.seconds + CHECKPOINT_SECONDS
+        while self.progress < 1:
+            began = self.seconds
+            losses.append(self._learn(shared, to_device(next(batches), self.team.device)))
+            self.step += 1
+            before, self.progress = self.progress, self.team.mean(self._progress(self.seconds - began))
+            if self.team.leads and int(self.progress * POINTS) > int(before * POINTS):
+                self._record(sum(losses) / len(losses), before)
+                losses.clear()
+            if self.folder and self.team.leads and self.seconds >= save_at and self.progress < 1:
+                began = self.seconds
+                self._save(self.folder / CHECKPOINT)
+                # A large model is saved less often, so that saving takes a fiftieth of the time at most.
+                save_at = self.seconds + max(CHECKPOINT_SECONDS, 50 * (self.seconds - began))
+
+    def _learn(self, shared: nn.Module, batch: Any) -> float:
+        with torch.autocast(self.team.device.type, self.half, enabled=self.half is not None):
+            loss = self.task.loss(shared, batch, self.settings)
+        value = self.team.mean(loss.item())
+        if not math.isfinite(value):
+            raise PowerdataError(
+                f"The loss became {value} at step {self.step + 1}, so training stopped.\n"
+                f"Train again with a --rate below {self.settings.rate:g}."
+            )
+        torch.autograd.backward(self.scaler.scale(loss))
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate_at(self.progress, self.settings)
+            self.scaler.step(optimiser)
+            optimiser.zero_grad()
+        self.scaler.update()
+        return value
+
+    def _progress(self, step_seconds: float) -> float:
+        """Return the share of the training that is done, by whichever limit is nearest."""
+        settings, shares = self.settings, [self.progress]
+        if settings.steps:
+            shares.append(self.step / settings.steps)
+        if settings.epochs:
+            shares.append(self.step * settings.batch * self.team.size / (settings.epochs * len(self.examples)))
+        if settings.minutes:
+            # The step takes its share of the time that was left, so setting up does not eat the warm-up.
+            left = settings.minutes * 60 - self.reserve - self.seconds
+            passed = self.seconds - self._ticked if self._ticked else step_seconds
+            self._by_clock += (1 - self._by_clock) * passed / (passed + left) if left > step_seconds else 1
+            self._ticked = self.seconds
+            shares.append(self._by_clock)
+        return min(1.0, max(shares))
+
+    _ticked = 0.0
+    _by_clock = 0.0
+
+    def _record(self, loss: float, before: float) -> None:
+        parts = POINTS / POINTS_PER_SCORE
+        due = int(self.progress * parts) > int(before * parts) and self.progress < 1
+        score = self.score() if self.score and due else None
+        self.network.train()
+        self.curve.append(Point(self.step, self.seconds, rate_at(before, self.settings), loss, score))
+        if self.folder:
+            write_curves(self.folder, self.curve, self.task.headline)
+        if score is not None or int(self.progress * 10) > int(before * 10):
+            scored = "" if score is None else f"  validation {self.task.headline} {score:.3f}"
+            notify(f"{self.progress:4.0%}  step {self.step:,}  {self.seconds:.0f} s  loss {loss:.3f}{scored}")
+
+    def _save(self, path: Path) -> None:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for number, optimiser in enumerate(self.optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser{number}/{index}/{name}": value for name, value in state.items()}
+        tensors["clock"] = torch.tensor([self.step, self.progress, self._by_clock, self.seconds], dtype=torch.float64)
+        rows = [[math.nan if value is None else value for value in point] for point in self.curve]
+        write_tensors(path, tensors | {"curve": torch.tensor(rows, dtype=torch.float64)})
+
+    def _resume(self, path: Path) -> None:
+        tensors = read_tensors(path)
+
+        def under(prefix: str) -> dict[str, torch.Tensor]:
+            return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+        load_into(self.network, under("network/"), path)
+        for number, optimiser in enumerate(self.optimisers):
+            parameters = [each for group in optimiser.param_groups for each in group["params"]]
+            for index, parameter in enumerate(parameters):
+                for name, value in under(f"optimiser{number}/{index}/").items():
+                    # Fused AdamW pairs elements by their place in memory, so the state takes the parameter's layout.
+                    like = torch.empty_like(parameter) if value.ndim else torch.empty((), device=parameter.device)
+                    optimiser.state[parameter][name] = like.copy_(value)
+        step, self.progress, self._by_clock, seconds = tensors["clock"].tolist()
+        self.step, self.started = int(step), self.started - seconds
+        for at, seconds, rate, loss, score in tensors["curve"].tolist():
+            self.curve.append(Point(int(at), seconds, rate, loss, None if math.isnan(score) else score))
+        if self.team.leads:
+            notify(f"Resuming at step {self.step:,}, with {self.progress:.0%} done.")

@@ -19,15 +19,18 @@ def countryside(rng: np.random.Generator, size: Size, unit: float) -> Pixels:
     pixels[:] = _CROPS[0]
     frames = size[0] * size[1] / (1000 * 560 * unit**2)
     fields = _fields(rng, size, round(6 + rng.uniform(6, 14) * frames))
-    for field in fields:
-        _crop(pixels, rng, field, unit)
+    wooded = rng.random(len(fields)) < 0.12
+    for field, wood in zip(fields, wooded, strict=True):
+        _crop(pixels, rng, field, _LEAVES if wood else rng.choice(_CROPS), unit)
     for field in fields:
         stroke(pixels, field.exterior.coords, (84, 100, 60), 2 * unit)
     mottle(pixels, rng, 90 * unit, 6)
     roads = [_road(pixels, rng, size, unit, paved) for paved in (False, False, True)]
     for spot in shapely.line_interpolate_point(roads[-1], rng.uniform(0.2, 0.8, 5), normalized=True):
         _house(pixels, rng, shapely.get_coordinates(spot)[0], roads[-1], unit)
-    trees = np.concatenate([_planting(rng, field, unit) for field in fields])
+    trees = np.concatenate(
+        [(_wood if wood else _hedge)(rng, field, unit) for field, wood in zip(fields, wooded, strict=True)]
+    )
     clear = shapely.distance(shapely.points(trees), shapely.MultiLineString(roads)) > 14 * unit
     _trees(pixels, rng, trees[clear], unit)
     mottle(pixels, rng, max(1, 6 * unit), 3.5)
@@ -52,8 +55,8 @@ def _fields(rng: np.random.Generator, size: Size, count: int) -> list[shapely.Po
     return fields
 
 
-def _crop(pixels: Pixels, rng: np.random.Generator, field: shapely.Polygon, unit: float) -> None:
-    colour = rng.choice(_CROPS) * rng.uniform(0.9, 1.1) + rng.normal(0, 3, 3)
+def _crop(pixels: Pixels, rng: np.random.Generator, field: shapely.Polygon, tint: Floats, unit: float) -> None:
+    colour = tint * rng.uniform(0.9, 1.1) + rng.normal(0, 3, 3)
     corners = shapely.get_coordinates(field)
     fill(pixels, corners, colour)
     if rng.random() < 0.65:
@@ -95,12 +98,13 @@ def _house(pixels: Pixels, rng: np.random.Generator, spot: Floats, road: shapely
         fill(pixels, np.concatenate([ridge, edge]), roof * light)
 
 
-def _planting(rng: np.random.Generator, field: shapely.Polygon, unit: float) -> Floats:
-    """Return where a field's trees stand: all over a wood, otherwise along a stretch of its edge."""
-    if rng.random() < 0.14:
-        low, high = np.reshape(field.bounds, (2, 2))
-        spots = rng.uniform(low, high, (int(np.prod(high - low) / (11 * unit) ** 2), 2))
-        return np.asarray(spots[shapely.contains_xy(field, *spots.T)])
+def _wood(rng: np.random.Generator, field: shapely.Polygon, unit: float) -> Floats:
+    low, high = np.reshape(field.bounds, (2, 2))
+    spots = rng.uniform(low, high, (int(np.prod(high - low) / (11 * unit) ** 2), 2))
+    return np.asarray(spots[shapely.contains_xy(field, *spots.T)])
+
+
+def _hedge(rng: np.random.Generator, field: shapely.Polygon, unit: float) -> Floats:
     stretch = rng.uniform(0.05, 0.35)
     steps = rng.uniform(0, 1 - stretch) + rng.uniform(0, stretch, int(stretch * field.length / (9 * unit)))
     spots = shapely.get_coordinates(shapely.line_interpolate_point(field.exterior, steps, normalized=True))

@@ -50,10 +50,8 @@ def write_worksite(
 ) -> list[Path]:
     """Write `count` unrelated labelled scenes in mixed situations, and return the photos' paths."""
     require_scenes(count, size)
-    # Any eight scenes in a row hold every pairing of what is missing, and the first shows every class.
-    situations = (
-        Situation(n % 4 != 1, n % 8 not in (2, 5, 7), n % 3 != 2, n % 4 > 1 or n % 8 == 5) for n in range(count)
-    )
+    # Periods with no common factor keep the four choices independent, so a model cannot guess one from another.
+    situations = (Situation(n % 3 != 1, n % 5 not in (2, 3), n % 7 not in (2, 4, 5), n % 2 == 1) for n in range(count))
     scenes = (
         (f"site{seed:02}{number:03}_0001", worksite(situation, size=size, seed=(seed, number)))
         for number, situation in enumerate(situations)

@@ -22,7 +22,7 @@ def test_classes_holes_and_ignored_regions():
     ring = shapely.box(10, 10, 90, 90).difference(shapely.box(35, 35, 65, 65))
     shapes = [Shape("tower", ring.wkb), Shape("void", shapely.box(110, 10, 190, 90).wkb, crowd=True)]
     picture = overlay(photo, shapes, ["cable", "tower", "void"], max_side=1000)
-    assert picture[20, 20] == pytest.approx(np.multiply(colour_of(1), 0.3), abs=1)
+    assert picture[20, 20].tolist() == pytest.approx(np.multiply(colour_of(1), 0.3), abs=1)
     assert not picture[50, 50].any()
     assert len(set(picture[50, 150])) == 1
     assert picture[50, 150].all()

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from powerdata.shots import Pixels, Shape
+from powerdata.shots import Floats, Pixels, Shape
 
 Colour = tuple[int, int, int]
 
@@ -53,12 +53,13 @@ def overlay(pixels: Pixels, shapes: Sequence[Shape], classes: Sequence[str], *, 
     Regions to ignore, and labels that are not in `classes`, are grey.
     """
     canvas = shrunk(pixels, max_side)
-    scale = np.divide(canvas.shape[1::-1], pixels.shape[1::-1])
+    size = np.array(canvas.shape[1::-1], float)
+    scale = size / pixels.shape[1::-1]
     colours = {name: colour_of(index) for index, name in enumerate(classes)}
     geometries = [shapely.from_wkb(shape.wkb) for shape in shapes]
     # The largest go first, so that a tower does not hide the cables in front of it.
     drawn = [
-        (_rings(geometry, scale), IGNORED if shape.crowd else colours.get(shape.label, IGNORED))
+        (_rings(geometry, scale, size), IGNORED if shape.crowd else colours.get(shape.label, IGNORED))
         for shape, geometry in sorted(zip(shapes, geometries, strict=True), key=lambda pair: -pair[1].area)
         if not geometry.is_empty
     ]
@@ -72,9 +73,11 @@ def overlay(pixels: Pixels, shapes: Sequence[Shape], classes: Sequence[str], *, 
     return canvas
 
 
-def _rings(geometry: shapely.Geometry, scale: NDArray[np.float64]) -> list[NDArray[np.int32]]:
-    # OpenCV puts a pixel's centre at whole coordinates; shapes have its corner there.
-    return [
-        np.rint((shapely.get_coordinates(ring) * scale - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
-        for ring in shapely.get_rings(shapely.get_parts(geometry))
-    ]
+def _rings(geometry: shapely.Geometry, scale: Floats, size: Floats) -> list[NDArray[np.int32]]:
+    rings = []
+    for ring in shapely.get_rings(shapely.get_parts(geometry)):
+        # OpenCV puts a pixel's centre at whole coordinates, and would fade an outline that runs along the frame.
+        points = shapely.get_coordinates(ring) * scale - 0.5
+        points = np.where((points >= -1) & (points <= size), points.clip(0, size - 1), points)
+        rings.append(np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32))
+    return rings

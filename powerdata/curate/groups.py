@@ -1,0 +1,95 @@
+"""What ties shots together: a clip name, a folder, a flight, a pattern or the ground that they show."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from powerdata.curate.flights import flights
+from powerdata.errors import UsageError
+from powerdata.shots import Shot
+
+T = TypeVar("T", bound=Hashable)
+
+Key = tuple[str, str]
+"""A kind of tie and a readable value. Shots with a key in common belong together."""
+
+NAMED_RULES = ("auto", "shot", "name", "folder", "flight")
+COUNTER = "counter"
+
+_NUMBERED = re.compile(r"(.*?)[\s_.-]*\(?(\d+)\)?(?:_[a-z])?", re.IGNORECASE | re.DOTALL)
+# Newer DJI cameras put each photo's own time before the counter, and Roboflow puts a hash after the name.
+_NOISE = re.compile(r"(?<=^DJI)_\d{14}(?=_\d)|_(?:jpe?g|png)\.rf\.\w+$", re.IGNORECASE)
+_CAMERA_PREFIXES = frozenset({"", "dji", "img", "dsc", "dscf", "dscn", "_dsc", "p", "frame", "image", "photo"})
+
+
+def pattern_of(group_by: str) -> re.Pattern[str]:
+    try:
+        return re.compile(group_by)
+    except (re.error, OverflowError, RecursionError) as error:
+        rules = ", ".join(NAMED_RULES)
+        raise UsageError(f"--group-by takes {rules} or a regular expression; {group_by!r} is none ({error}).") from None
+
+
+def keys_of(shots: Sequence[Shot], kinds: Iterable[str]) -> dict[str, tuple[Key, ...]]:
+    """Return each shot's keys, by id. A kind is "name", "folder", "flight" or a regular expression."""
+    keys: dict[str, tuple[Key, ...]] = {shot.id: () for shot in shots}
+    for kind in kinds:
+        found: Mapping[str, Key | None]
+        if kind == "name":
+            found = {shot.id: _clip(shot) for shot in shots}
+        elif kind == "folder":
+            found = {shot.id: (f"folder {shot.source}", shot.id.rpartition("/")[0] + "/") for shot in shots}
+        elif kind == "flight":
+            found = {shot: ("flight", name) for shot, name in flights(shots).items()}
+        else:
+            pattern = pattern_of(kind)
+            found = {shot.id: _matched(pattern, shot.id) for shot in shots}
+        keys.update({shot: (*keys[shot], key) for shot, key in found.items() if key})
+    return keys
+
+
+def _clip(shot: Shot) -> Key | None:
+    folder, slash, name = shot.id.rpartition("/")
+    numbered = _NUMBERED.fullmatch(_NOISE.sub("", name))
+    if not numbered:
+        return None
+    clip = numbered[1].casefold()
+    # A camera's counter starts again on every card, so it means something only inside its folder.
+    return (f"{COUNTER} {shot.source}", f"{folder}{slash}{clip}*") if clip in _CAMERA_PREFIXES else ("clip", clip)
+
+
+def _matched(pattern: re.Pattern[str], shot: str) -> Key | None:
+    match = pattern.search(shot) or pattern.search(shot.rpartition("/")[2])
+    return ("match", "/".join(part for part in match.groups() if part) or match[0]) if match else None
+
+
+def natural(name: str) -> tuple[list[tuple[int, str]], str]:
+    """Return a sort key that puts frame 9 before frame 10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(len(part.lstrip("0")), part.lstrip("0")) if i % 2 else (0, part) for i, part in enumerate(parts)], name
+
+
+def sharing(keys: Mapping[T, Iterable[Hashable]]) -> list[tuple[T, T]]:
+    """Return just enough pairs to connect all items that have a key in common."""
+    first: dict[Hashable, T] = {}
+    return [(first[key], item) for item, own in keys.items() for key in own if first.setdefault(key, item) != item]
+
+
+def components(items: Iterable[T], pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """Return the connected sets of `items`, in their order. Pairs that name anything else are passed over."""
+    parent = {item: item for item in items}
+
+    def root(item: T) -> T:
+        while parent[item] != item:
+            parent[item] = parent[parent[item]]
+            item = parent[item]
+        return item
+
+    for a, b in pairs:
+        if a in parent and b in parent:
+            parent[root(a)] = root(b)
+    found: dict[T, list[T]] = defaultdict(list)
+    for item in parent:
+        found[root(item)].append(item)
+    return list(found.values())

@@ -1,0 +1,60 @@
+"""A photo's features: ORB corners to match it with others, and a sketch of its ground to confirm a match."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from powerdata.shots import Pixels
+
+VERSION = 1
+"""Raise this when the features change, so that cached ones are made again."""
+WIDTH, HEIGHT = 432, 288
+"""Every photo is stretched to this shape, so a copy that was squashed to a square matches its original."""
+SKETCH = (72, 48)
+CORNERS = 400
+
+_SMALLEST = 96
+_BORDER = 16
+
+
+class Features(NamedTuple):
+    sketch: Pixels
+    descriptors: Pixels
+    points: NDArray[np.uint8]
+    """For each corner x and y, in 256ths of the photo, and its direction in 256ths of a turn."""
+
+
+def describe(pixels: Pixels) -> bytes:
+    """Return the features of an upright RGB photo, 17 kB at most; none for one too small to show a scene."""
+    height, width = pixels.shape[:2]
+    scale = min(1.0, math.sqrt(width * height / (WIDTH * HEIGHT)))
+    if scale * WIDTH < _SMALLEST:
+        return b""
+    size = round(WIDTH * scale), round(HEIGHT * scale)
+    grey = _thumbnail(pixels, size[::-1] if height > width else size)
+    grey = cv2.rotate(grey, cv2.ROTATE_90_CLOCKWISE) if height > width else grey
+    orb = cv2.ORB.create(round(CORNERS * scale**2), 1.3, 3, _BORDER, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=12)
+    corners, descriptors = orb.detectAndCompute(grey, None)
+    # The median takes out cables and lettering, which look alike over any ground.
+    ground = cv2.medianBlur(cv2.resize(grey, (SKETCH[0] * 3, SKETCH[1] * 3), interpolation=cv2.INTER_LINEAR), 5)
+    sketch = cv2.resize(ground, SKETCH, interpolation=cv2.INTER_AREA).tobytes()
+    if not corners:
+        return sketch
+    points = np.column_stack([cv2.KeyPoint.convert(corners), [corner.angle for corner in corners]])
+    rows = np.column_stack([descriptors, (points * 256 / (*size, 360)).clip(0, 255).astype(np.uint8)])
+    return sketch + rows[:CORNERS].tobytes()
+
+
+def _thumbnail(pixels: Pixels, size: tuple[int, ...]) -> cv2.typing.MatLike:
+    # Averaging all of a 4K photo would cost more than the rest together; 16 samples a pixel are enough.
+    double = cv2.resize(pixels, (size[0] * 2, size[1] * 2), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(cv2.cvtColor(double, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+
+
+def unpack(features: bytes) -> Features:
+    data = np.frombuffer(features, np.uint8)
+    rows = data[SKETCH[0] * SKETCH[1] :].reshape(-1, 35)
+    return Features(data[: SKETCH[0] * SKETCH[1]].reshape(SKETCH[::-1]), rows[:, :32], rows[:, 32:])

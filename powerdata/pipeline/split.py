@@ -1,0 +1,129 @@
+"""Deal shots into train, val, test and folds, by group, without moving any that were dealt before."""
+
+from collections.abc import Sequence
+
+from powerdata.curate.groups import NAMED_RULES
+from powerdata.curate.groups_ties import FOLDS, Ties, choose
+from powerdata.curate.scenes import Overlap
+from powerdata.errors import Finding, PowerdataError, UsageError
+from powerdata.pipeline.recipe import Splitting
+from powerdata.pipeline.split_findings import leaks, shortfalls, summed_up
+from powerdata.pipeline.split_lists import listed, read_lists
+from powerdata.pipeline.split_parts import give_folds, give_splits
+from powerdata.pipeline.split_seats import Seating
+from powerdata.pipeline.split_types import Deal, Place, Seat
+from powerdata.progress import counted
+from powerdata.shots import Shot, digest_of
+
+__all__ = ["Deal", "Place", "deal", "leaks", "listed", "read_lists"]
+
+_TIES = {"folder": "folder", "name": "clip name", "flight": "flight"}
+
+
+def deal(
+    shots: Sequence[Shot],
+    options: Splitting,
+    overlaps: Sequence[Overlap],
+    stored: Deal | None = None,
+    reshuffle: bool = False,
+) -> Deal:
+    """Return a place for every shot. Those that `stored` knows stay put, unless the options ask for a new deal."""
+    shares, folds, auto = _shares(options), options.folds or FOLDS, options.group_by == "auto"
+    given = listed(shots, options.lists.entries)[0] if options.lists else None
+    shots = sorted((shot for shot in shots if given is None or shot.id in given), key=lambda shot: shot.id)
+    terms = digest_of(shares, options.seed, options.group_by, options.lists and options.lists.entries)
+    if stored is None or stored.terms != terms or reshuffle or not stored.seats:
+        ties = choose(shots, overlaps, shares) if auto else _asked_for(shots, options.group_by)
+        stored = Deal(folds=folds)
+    else:
+        ties = Ties(shots, stored.kinds, overlaps if auto else ())
+
+    seating = Seating(ties, stored.seats, given)
+    if stored.folds != folds:
+        _fold_again(seating, folds, options.seed)
+    held = dict(seating.held)
+    # Seating some shots can settle others, so go on until nothing changes: the next deal then changes nothing.
+    while waiting := [name for name in ties.shots if name not in seating.seats and name not in seating.held]:
+        held = seating.held | seating.admit(shares if auto else None, waiting)
+        if all(name in held for name in waiting):
+            break
+        give_splits(seating.seats, ties, shares, options.seed)
+        give_folds(seating.seats, ties, folds, options.seed)
+
+    seats = seating.seats
+    places = {
+        name: Place(seats[name].group, *seats[name].side) if name in seats else Place(name, None) for name in ties.shots
+    }
+    _require_folds(places, options.folds)
+    findings = [_held_out(name, tied) for name, tied in sorted(held.items()) if name not in seats]
+    findings += shortfalls(places, shares) if given is None else []
+    findings += summed_up(leaks(shots, places, overlaps, options.folds > 0))
+    remembered = sorted(seating.everyone(), key=lambda seat: (seat.shot, seat.photo))
+    return Deal(places, _rule(seating, options), findings, terms, ties.kinds, folds, remembered)
+
+
+def _shares(options: Splitting) -> list[float]:
+    total = sum(options.ratio)
+    if not (min(options.ratio) >= 0 and 0 < total < float("inf")):
+        raise UsageError("--ratio takes three shares, none negative and not all zero, such as 8:1:1.")
+    if options.folds == 1:
+        raise UsageError("--folds takes 2 or more, or 0 for none.")
+    # Rounded, so that 8:1:1 and 0.8:0.1:0.1 are one ratio.
+    return [round(share / total, 9) for share in options.ratio]
+
+
+def _asked_for(shots: Sequence[Shot], group_by: str) -> Ties:
+    ties = Ties(shots, () if group_by == "shot" else (group_by,), ())
+    if shots and not any(ties.keys.values()):
+        if group_by == "flight":
+            raise PowerdataError("--group-by flight: no photo has an EXIF time.\nUse --group-by auto, name or folder.")
+        if group_by not in NAMED_RULES:
+            raise PowerdataError(
+                f"--group-by {group_by}: as a regular expression it matches no shot's id, such as {shots[0].id}.\n"
+                f"Correct it, or use one of {', '.join(NAMED_RULES)}."
+            )
+    return ties
+
+
+def _fold_again(seating: Seating, folds: int, seed: int) -> None:
+    for seat in seating.seats.values():
+        seat.fold = 0
+    give_folds(seating.seats, seating.ties, folds, seed)
+    dealt = {seat.group: seat.fold for seat in seating.seats.values() if seat.fold}
+    for seat in seating.absent:
+        if seat.split != "test":
+            seat.fold = dealt.setdefault(seat.group, len(dealt) % folds + 1)
+
+
+def _require_folds(places: dict[str, Place], folds: int) -> None:
+    groups = len({place.group for place in places.values() if place.fold})
+    if groups < folds:
+        fewer = f"--folds {groups}" if groups > 1 else "--folds 0"
+        raise PowerdataError(
+            f"{folds} folds need {folds} groups of shots in train and val, which have {counted(groups, 'group')}.\n"
+            f"Use {fewer}, add shots of other scenes, or choose smaller groups with --group-by."
+        )
+
+
+def _held_out(shot: str, tied: Sequence[Seat]) -> Finding:
+    first = min(tied, key=lambda seat: seat.shot)
+    second = min(
+        (seat for seat in tied if seat.side != first.side), key=lambda seat: (seat.split == first.split, seat.shot)
+    )
+    here, there = (seat.split if first.split != second.split else f"fold {seat.fold}" for seat in (first, second))
+    cause = f"it is held out, because it would join {first.shot} in {here} to {second.shot} in {there}."
+    return Finding(shot, "held-out", cause, "`powerdata split --reshuffle` deals all shots afresh.", "warning")
+
+
+def _rule(seating: Seating, options: Splitting) -> str:
+    seats, ties = seating.seats.values(), seating.ties
+    used = {kind.partition(" ")[0] for keys in ties.keys.values() for kind, _ in keys}
+    used |= {"name"} if used & {"clip", "counter"} else set()
+    named = [_TIES.get(kind, f"the pattern {kind}") for kind in ties.kinds if kind in used or kind not in _TIES]
+    *first, last = [*named, "overlapping views" if options.group_by == "auto" else "identical photos"]
+    groups = len({seat.group for seat in seats})
+    rule = f"{counted(groups, 'group')} by {', '.join(first)}{' and ' * bool(first)}{last}"
+    if stretches := len({seat.group for seat in seats if seat.cut}):
+        which = "all" if stretches == groups else f"{stretches:,}"
+        rule += f"; {which} are unbroken stretches of runs that were too long to stay whole"
+    return f"Split as the lists say; folds from {rule}." if options.lists else f"{rule}."

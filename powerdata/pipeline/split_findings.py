@@ -1,0 +1,79 @@
+"""What is wrong with a split: leaks, and shares that the groups did not allow."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from powerdata.curate.groups import sharing
+from powerdata.curate.groups_ties import overlapping
+from powerdata.curate.scenes import Overlap
+from powerdata.errors import Finding
+from powerdata.pipeline.split_types import SPLITS, Place
+from powerdata.progress import counted
+from powerdata.shots import Shot
+
+_REDEAL = "Keep them on one side: mend the lists, or run `powerdata split --group-by auto --reshuffle`."
+_MORE_SCENES = "Add shots of other scenes, or choose smaller groups with --group-by."
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def leaks(
+    shots: Sequence[Shot], places: Mapping[str, Place], overlaps: Iterable[Overlap], folds: bool = False
+) -> list[Finding]:
+    """Return identical photos, overlapping views and groups that lie in two splits or, with `folds`, two folds."""
+    placed = sorted((shot for shot in shots if shot.id in places and places[shot.id].split), key=lambda shot: shot.id)
+
+    def sides(a: str, b: str) -> tuple[str, str] | None:
+        first, second = places[a], places[b]
+        if first.split != second.split:
+            return str(first.split), str(second.split)
+        return (f"fold {first.fold}", f"fold {second.fold}") if folds and first.fold != second.fold else None
+
+    findings = []
+    for a, b in sharing({shot.id: [shot.photo.digest] for shot in placed}):
+        if apart := sides(a, b):
+            cause = f"it is in {apart[1]}, and the same photo is in {apart[0]} as {a}."
+            findings.append(Finding(b, "leak-identical", cause, _REDEAL, "warning"))
+    for a, b, _ in overlapping(placed, overlaps):
+        if apart := sides(a, b):
+            cause = f"it is in {apart[0]} and shows the same ground as {b} in {apart[1]}."
+            cure = "Reject one of the two in `powerdata review`, or give a split that keeps them together with --lists."
+            findings.append(Finding(a, "leak-overlap", cause, cure, "warning"))
+    groups: dict[str, list[str]] = defaultdict(list)
+    for shot in placed:
+        groups[places[shot.id].group].append(shot.id)
+    for group, (first, *rest) in groups.items():
+        if found := next(((other, apart) for other in rest if (apart := sides(first, other))), None):
+            other, (here, there) = found
+            cause = f"it is in {here} and {other} is in {there}, though both are of the group {group}."
+            findings.append(Finding(first, "leak-group", cause, _REDEAL, "warning"))
+    return sorted(findings)
+
+
+def summed_up(found: Sequence[Finding]) -> list[Finding]:
+    """Return one finding for each kind of leak."""
+    nouns = {"leak-identical": "identical photo", "leak-overlap": "overlapping view", "leak-group": "group"}
+    findings = []
+    for code, noun in nouns.items():
+        if names := list(dict.fromkeys(finding.file for finding in found if finding.code == code)):
+            cause = f"{counted(len(names), noun)} on two sides, which may flatter scores: see {some(names, 3)}."
+            findings.append(Finding("split", f"{code}s", cause, "`powerdata check` lists them all.", "warning"))
+    return findings
+
+
+def shortfalls(places: Mapping[str, Place], shares: Sequence[float]) -> list[Finding]:
+    """Say which parts stayed empty, or are further from their share than whole shots explain."""
+    sizes = Counter(place.split for place in places.values() if place.split)
+    total, groups = sizes.total(), counted(len({place.group for place in places.values() if place.split}), "group")
+    wanted = dict(zip(SPLITS, shares, strict=True))
+    if total and (empty := [split for split in SPLITS if wanted[split] and not sizes[split]]):
+        cause = f"with {groups}, nothing is left for {' and '.join(empty)}."
+        return [Finding("split", "split-too-few-groups", cause, _MORE_SCENES, "warning")]
+    if any(abs(sizes[split] - total * wanted[split]) > max(1, 0.05 * total) for split in SPLITS):
+        got = ":".join(f"{100 * sizes[split] / total:.0f}" for split in SPLITS)
+        asked = ":".join(f"{100 * share:.0f}" for share in shares)
+        cause = f"the {groups} lie {got}, not {asked}, because groups stay whole and shots stay put."
+        return [Finding("split", "split-uneven", cause, f"{_MORE_SCENES} --reshuffle deals afresh.", "warning")]
+    return []

@@ -1,0 +1,50 @@
+"""The result of a split, which a dataset stores."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from powerdata.curate.groups import Key
+from powerdata.errors import Finding
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+class Place(Struct, frozen=True):
+    group: str
+    split: Split | None
+    """None for a shot that is held out."""
+    fold: int = 0
+    """From 1; 0 in test and when held out."""
+
+
+class Seat(Struct, array_like=True):
+    """The place that a photo was given. It is kept when the photo goes, so that it can come back."""
+
+    shot: str
+    photo: str
+    group: str
+    split: Split | None = None
+    fold: int = 0
+    cut: bool = False
+    """Its group is a stretch of a longer run."""
+    keys: tuple[Key, ...] = ()
+    present: bool = True
+
+    @property
+    def side(self) -> tuple[Split | None, int]:
+        return self.split, self.fold
+
+
+class Deal(Struct):
+    places: dict[str, Place] = {}
+    rule: str = ""
+    """How shots were grouped, as a sentence."""
+    findings: list[Finding] = []
+    terms: str = ""
+    """A digest of the options whose change deals everything afresh."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of tie in force: for `auto`, those that it chose."""
+    folds: int = 0
+    seats: list[Seat] = []

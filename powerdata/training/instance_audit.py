@@ -1,0 +1,91 @@
+"""Where an instance model and the labels of a shot disagree."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pycocotools.mask
+
+from powerdata.curate.suspects import Kind
+from powerdata.geometry.raster import Rle, rings_of, rle_of, union_of
+from powerdata.shots import Floats
+from powerdata.training.instance_detect import SURE
+from powerdata.training.instance_scores import Compared
+from powerdata.training.task import Disagreement
+
+MATCH = 0.5
+"""The IoU from which two masks are one object."""
+NEAR = 0.1
+"""The IoU of their boxes from which a label that matches nothing is taken to have slipped off an object."""
+
+
+def disagreement(shot: Compared, trust: Mapping[str, float], size: tuple[int, int]) -> Disagreement:
+    """Return the worst disagreement, placed in a shot of `size`.
+
+    `trust` says how good the model is at each class: where it is poor, it is likelier to be wrong than the labels are.
+    """
+    doubts = [(strength * trust[name], *rest) for name, strength, *rest in _doubts(shot, set(trust))]
+    score, kind, rle, detail = max(doubts, key=lambda doubt: doubt[0], default=(0, "none", None, ""))
+    if not score:
+        return Disagreement(0.0, "none", None)
+    scale = np.tile(np.divide(size, (shot.width, shot.height)), 2)
+    x, y, width, height = (round(value) for value in pycocotools.mask.toBbox(rle) * scale)
+    return Disagreement(float(score), kind, (x, y, width, height), detail)
+
+
+def _doubts(shot: Compared, classes: set[str]) -> Iterator[tuple[str, float, Kind, Rle, str]]:
+    """Yield each disagreement's class, strength, kind, place and wording."""
+    frame = shot.height, shot.width
+    labels = [
+        (str(label.name), rle_of(label.rings, *frame))
+        for label in shot.labels
+        if label.name in classes and not label.crowd
+    ]
+    ignored = [rle_of(label.rings, *frame) for label in shot.labels if label.crowd]
+    found = [instance for instance in shot.found if not instance.geometry.is_empty]
+    masks = [rle_of(rings_of(instance.geometry), *frame) for instance in found]
+    drawn = [rle for _, rle in labels]
+    scores = np.array([instance.box_score for instance in found])
+    alike = np.equal.outer(np.array([each.label for each in found], str), np.array([name for name, _ in labels], str))
+    ious = _ious(masks, drawn)
+    near = _ious(*([pycocotools.mask.toBbox(rle) for rle in rles] for rles in (masks, drawn))) >= NEAR
+    matched = alike & (ious >= MATCH)
+    excused = _ious(masks, [union_of(ignored)] if ignored else [], crowd=True).max(axis=1, initial=0) >= MATCH
+    # A second, worse outline of an object that has its label is no sign of another object.
+    repeated = (alike & (_ious(masks, drawn, crowd=True) >= MATCH))[:, matched.any(axis=0)].any(axis=1)
+    stray = (scores >= SURE) & ~matched.any(axis=1) & ~excused & ~repeated
+    explained = np.zeros(len(found), bool)
+    for column, (name, rle) in enumerate(labels):
+        support = scores[matched[:, column]].max(initial=0)
+        if support >= SURE:
+            continue
+        others, beside = stray & (ious[:, column] >= MATCH), stray & alike[:, column] & near[:, column]
+        explained |= others | beside
+        if others.any():
+            other = found[np.argmax(scores * others)]
+            yield (
+                other.label,
+                other.box_score - support,
+                "wrong class",
+                rle,
+                f"a {name} label seems to be on a {other.label}",
+            )
+        elif beside.any():
+            strength = (scores * (1 - ious[:, column]))[beside].max() * (1 - support)
+            yield name, strength, "shifted", rle, f"a {name} label seems to lie beside its object"
+        else:
+            # Models overlook objects more often than they make them up with confidence.
+            seen = scores[alike[:, column] & near[:, column] & ~matched.any(axis=1)].max(initial=support)
+            yield name, 0.8 * (1 - seen), "spurious", rle, f"there seems to be nothing under a {name} label"
+    for index in np.flatnonzero(stray & ~explained):
+        yield (
+            found[index].label,
+            scores[index],
+            "missing",
+            masks[index],
+            f"a {found[index].label} seems to have no label",
+        )
+
+
+def _ious(rows: list[Rle], columns: list[Rle], crowd: bool = False) -> Floats:
+    """Compare masks or boxes. Under `crowd`, give the share of each of `rows` that lies in each of `columns`."""
+    return np.reshape(pycocotools.mask.iou(rows, columns, [crowd] * len(columns)), (len(rows), len(columns)))

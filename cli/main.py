@@ -2,10 +2,13 @@
 
 import errno
 import io
+import os
 import sys
 from typing import Any
 
 import click
+
+from . import building, checking, curation, models, review, serve
 
 
 class Powerdata(click.Group):
@@ -49,6 +52,9 @@ def main() -> None:
     """
     import logging
 
+    # Nothing here multiplies large matrices with numpy, and starting its threads costs every command time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -62,6 +68,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-COMMANDS: list[click.Command] = []
-for command in COMMANDS:
-    main.add_command(command)
+for module in (building, checking, curation, review, models, serve):
+    for command in module.COMMANDS:
+        main.add_command(command)

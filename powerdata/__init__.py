@@ -10,11 +10,43 @@ if TYPE_CHECKING:
     from powerdata.errors import BadInput as BadInput
     from powerdata.errors import PowerdataError as PowerdataError
     from powerdata.errors import UsageError as UsageError
+    from powerdata.formats.video import frames as frames
+    from powerdata.monitor.service import serve as serve
+    from powerdata.pipeline.check import check as check
+    from powerdata.pipeline.commands import augment as augment
+    from powerdata.pipeline.commands import build as build
+    from powerdata.pipeline.commands import convert as convert
+    from powerdata.pipeline.commands import resize as resize
+    from powerdata.pipeline.commands import split as split
+    from powerdata.pipeline.commands import tile as tile
+    from powerdata.pipeline.dataset import open_dataset as open_dataset
+    from powerdata.pipeline.export import export as export
+    from powerdata.training.evaluate import evaluate as evaluate
+    from powerdata.training.predict import predict as predict
+    from powerdata.training.train import train as train
+    from powerdata.training.validate import validate as validate
+    from powerdata.viewers.review import review as review
 
 _HOMES = {
     "PowerdataError": "errors",
     "BadInput": "errors",
     "UsageError": "errors",
+    "build": "pipeline.commands",
+    "convert": "pipeline.commands",
+    "tile": "pipeline.commands",
+    "resize": "pipeline.commands",
+    "augment": "pipeline.commands",
+    "split": "pipeline.commands",
+    "check": "pipeline.check",
+    "open_dataset": "pipeline.dataset",
+    "frames": "formats.video",
+    "review": "viewers.review",
+    "export": "pipeline.export",
+    "train": "training.train",
+    "evaluate": "training.evaluate",
+    "predict": "training.predict",
+    "validate": "training.validate",
+    "serve": "monitor.service",
 }
 __all__ = list(_HOMES)
 

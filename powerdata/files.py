@@ -12,6 +12,7 @@ from powerdata.errors import PowerdataError
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
+STATE_FOLDER = "powerdata-state"
 OUTPUT_MARK = ".powerdata-output"
 """A folder that holds a file of this name is ours, and is read as a source only when it is named."""
 
@@ -58,3 +59,13 @@ def as_text(name: bytes | PathLike) -> str:
 def on_disk(name: str) -> str:
     """Return what the operating system calls a file that our JSON calls `name`."""
     return os.fsdecode(name.encode())
+
+
+def relative(path: PathLike, folder: PathLike) -> str:
+    """Return an absolute path as seen from `folder`, with `/`. On another drive it stays absolute."""
+    path, folder = os.fspath(path), os.fspath(folder)
+    if path.startswith(folder + os.sep):
+        path = path[len(folder) + 1 :]
+    elif os.path.splitdrive(path)[0].lower() == os.path.splitdrive(folder)[0].lower():
+        path = os.path.relpath(path, folder)
+    return path.replace(os.sep, "/")

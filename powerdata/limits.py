@@ -5,5 +5,4 @@ SIDE = 65_500  # The longest side that a JPEG can have.
 FILE_BYTES = 2 * 2**30
 VERTICES = 1_000_000
 COORDINATE = 10_000_000
-JSON_DEPTH = 100
 IMAGES = 5_000_000

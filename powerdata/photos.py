@@ -58,7 +58,19 @@ def probe(data: bytes) -> Photo:
         # Pillow reports a TIFF's size upright already.
         width, height = image.size[::-1] if orientation > 4 and image.format != "TIFF" else image.size
         kind = "JPEG" if image.format == "MPO" else str(image.format)
-        return Photo(digest(data), width, height, kind, orientation, _taken(exif), _position(exif))
+        return Photo(digest(data), width, height, kind, orientation, _taken(exif), _position(exif), len(data))
+
+
+def probe_whole(data: bytes) -> Photo:
+    """Read a photo's header, and refuse a file that is cut short. It is decoded only if its ending gives no answer."""
+    photo = probe(data)
+    if photo.format == "JPEG":
+        ends = data.endswith(b"\xff\xd9") or data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")
+    else:
+        ends = photo.format == "PNG" and data[-8:-4] == b"IEND"
+    if not ends:
+        decode(data, photo)
+    return photo
 
 
 def decode(data: bytes, photo: Photo | None = None, buffer: Pixels | None = None) -> Pixels:

@@ -34,6 +34,7 @@ class Photo(msgspec.Struct, frozen=True):
     """EXIF time in seconds, on the camera's own clock."""
     position: tuple[float, float] | None = None
     """EXIF latitude and longitude in degrees."""
+    nbytes: int = 0
 
 
 class Shape(msgspec.Struct, frozen=True, array_like=True):

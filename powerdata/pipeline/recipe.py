@@ -1,8 +1,9 @@
 """The recipe: every option that shapes a dataset. Each command edits one part of it."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from powerdata.formats.options import Reading
 
@@ -62,3 +63,13 @@ class Recipe(Struct, frozen=True):
     framing: Tiling | Resizing | None = None
     splitting: Splitting | None = None
     augmenting: Augmenting | None = None
+
+
+def with_paths(recipe: Recipe, change: Callable[[str], str]) -> Recipe:
+    """Return the recipe with its folders changed: they are relative in powerdata.json, and absolute in a run."""
+    reading, splitting = recipe.reading, recipe.splitting
+    if reading.images is not None:
+        reading = structs.replace(reading, images=change(reading.images))
+    if splitting and splitting.lists:
+        splitting = structs.replace(splitting, lists=Lists(change(splitting.lists.folder), splitting.lists.entries))
+    return structs.replace(recipe, reading=reading, splitting=splitting)

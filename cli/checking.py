@@ -1,0 +1,39 @@
+"""The `check` command."""
+
+from typing import Any
+
+import click
+
+import powerdata
+
+from .options import json_option, paths_argument, reading_options, scheduler_option, stacked, workers_option
+from .printing import show_json, show_table
+from .summary import show_findings
+
+
+@click.command()
+@paths_argument
+@click.option("--all", "everything", is_flag=True, help="List every warning and note, not the first ten of a kind.")
+@stacked(reading_options, workers_option, scheduler_option, json_option)
+def check(paths: tuple[str, ...], everything: bool, as_json: bool, **options: Any) -> None:
+    """List every problem in sources or a dataset.
+
+    Nothing is changed. The exit code is 1 if there is an error.
+    """
+    from powerdata.progress import counted
+
+    result = powerdata.check(*paths, **options)
+    if as_json:
+        show_json(result)
+    else:
+        show_findings(result.findings, len(result.findings) if everything else 10)
+        if result.shapes:
+            show_table(["class", "shapes"], result.shapes.items())
+        totals = [
+            counted(sum(f.severity == kind for f in result.findings), kind) for kind in ("error", "warning", "note")
+        ]
+        click.echo(f"{counted(result.shots, 'shot')}: {', '.join(totals)}.")
+    click.get_current_context().exit(0 if result.ok else 1)
+
+
+COMMANDS = [check]

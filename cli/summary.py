@@ -1,0 +1,71 @@
+"""Prints what a shaping command did, and findings."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+from .printing import show_json, show_table
+
+if TYPE_CHECKING:
+    from powerdata.errors import Finding
+    from powerdata.pipeline.summary import Summary
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": None}
+
+
+def show_summary(summary: "Summary", as_json: bool = False) -> None:
+    from powerdata.formats.sources import REPAIRS
+    from powerdata.progress import counted
+
+    show_findings((f for f in summary.findings if f.severity != "note" or f.code.startswith("class")), 5, err=True)
+    for code, count in summary.repairs.items():
+        click.echo(f"{counted(count, 'shape')} {REPAIRS[code][0]}.", err=True)
+    if as_json:
+        show_json(summary)
+        return
+    lines = ", ".join(category.name for category in summary.classes if category.line)
+    click.echo(f"Line classes: {lines}" if lines else "Line classes: none, so no masks are written")
+    if summary.rule:
+        click.echo(summary.rule)
+    click.echo()
+    show_table(["list", "class", "shots", "images", "annotations"], _rows(summary), left=2)
+    click.echo()
+    if summary.left_out:
+        click.echo(f"Left out: {', '.join(f'{count:,} {reason}' for reason, count in summary.left_out.items())}.")
+    changes = summary.changes
+    for verb, shots in (("Added", changes.added), ("Edited", changes.edited), ("Removed", changes.removed)):
+        if shots and (verb != "Added" or len(shots) < summary.shots):
+            click.echo(f"{verb} {counted(len(shots), 'shot')}: {', '.join(shots[:5])}{', ...' * (len(shots) > 5)}")
+    done = [("wrote", changes.files_written), ("removed", changes.files_removed)]
+    said = " and ".join(f"{verb} {counted(count, 'file')}" for verb, count in done if count) or "nothing changed"
+    inside = summary.dataset.is_relative_to(os.getcwd())
+    where = summary.dataset.relative_to(os.getcwd()) if inside else summary.dataset
+    click.echo(f"{where}: {counted(summary.shots, 'shot')}, {counted(summary.images, 'image')}; {said}.")
+
+
+def show_findings(findings: Iterable["Finding"], most: int, err: bool = False) -> None:
+    """Print findings by kind, the gravest first. Every error is shown, and `most` of each other kind."""
+    kinds: dict[tuple[int, str], list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault((list(_COLOURS).index(finding.severity), finding.code), []).append(finding)
+    for _, same in sorted(kinds.items()):
+        severity = same[0].severity
+        shown = same if severity == "error" else same[:most]
+        click.secho(f"{severity}: {same[0].code} ({len(same):,})", fg=_COLOURS[severity], bold=True, err=err)
+        for finding, following in zip(shown, [*shown[1:], None], strict=True):
+            click.echo(f"  {finding.file}: {finding.cause}", err=err)
+            if following is None and len(same) > len(shown):
+                click.echo(f"  and {len(same) - len(shown):,} more, which `powerdata check --all` lists.", err=err)
+            if following is None or following.cure != finding.cure:
+                click.echo(f"    {finding.cure}", err=err)
+        click.echo(err=err)
+
+
+def _rows(summary: "Summary") -> Iterable[list[object]]:
+    for name, counts in summary.lists.items():
+        if name != "all" or len(summary.lists) == 1:
+            yield [name, "", counts.shots, counts.images, counts.annotations]
+            for label, own in () if name.startswith("fold") else counts.classes.items():
+                yield ["", label, own.shots, own.images, own.annotations]

@@ -1,0 +1,189 @@
+"""One class table from all the spellings that annotators used."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+import shapely
+from msgspec import Struct, structs
+
+from powerdata.errors import Finding, Unreadable
+from powerdata.formats.options import Reading
+from powerdata.geometry.repair import width_of
+from powerdata.progress import counted
+from powerdata.shots import Category, Shape, Shot
+
+BACKGROUND = "_background_"
+IGNORED = ("void", "__ignore__")
+
+_CABLE = re.compile(
+    r"((power|transmission)[ _-]?)?(cable|wire|line)s?|conductors?"
+    r"|导线|電線|电线|電纜|电缆|线缆|電力線|电力线|输电线|輸電線|输电线路|高压线|地线|導線"
+)
+_NUMBERED = re.compile(r"(.*[^\d\s_-])[\s_-]?\d+")
+_LONG_AND_THIN = 20
+
+
+class Classes(Struct, frozen=True):
+    table: tuple[Category, ...] = ()
+    names: dict[str, str] = {}
+    """The class of each label as it was written. A label that is absent is left out."""
+
+    def applied(self, shot: Shot) -> Shot:
+        """Return the shot with its labels as classes."""
+        ignored = {category.name for category in self.table if category.ignore}
+        named = ((self.names.get(shape.label), shape) for shape in shot.shapes)
+        shapes = tuple(Shape(name, shape.wkb, shape.crowd or name in ignored) for name, shape in named if name)
+        return structs.replace(shot, shapes=shapes)
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return tuple(category.name for category in self.table if category.line)
+
+
+def clean_name(label: str) -> str:
+    name = unicodedata.normalize("NFC", label).strip()
+    if not name or any("\ud800" <= character <= "\udfff" for character in name):
+        cure = "Give it a class in the annotation tool, or leave this file out with --skip-bad."
+        raise Unreadable("no-label", "a shape's label is empty or is not text.", cure)
+    return name
+
+
+def class_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def class_table(
+    shots: Sequence[Shot], declared: Sequence[tuple[str, int]], reading: Reading, stored: Sequence[Category] = ()
+) -> tuple[Classes, list[Finding]]:
+    """Return the classes of the shots. `declared` holds the names and ids of COCO sources."""
+    uses = Counter(shape.label for shot in shots for shape in shot.shapes)
+    labels = [label for label in (*uses, *dict(declared)) if class_key(label) != BACKGROUND]
+    renamed = {label: _renamed(label, reading.rename) for label in labels}
+    spellings: dict[str, Counter[str]] = {}
+    for label, name in renamed.items():
+        spellings.setdefault(class_key(name), Counter())[name] += uses[label]
+    # Between spellings used equally often, lower case wins.
+    spelled = {key: max(found, key=lambda name: (found[name], name)) for key, found in spellings.items()}
+    spelled |= {class_key(name): name for name in reading.classes}
+    ignored = {class_key(name) for name in (*IGNORED, *reading.ignore_classes)}
+    chosen = [*dict.fromkeys(map(class_key, reading.classes))]
+    keys = chosen + [key for key in sorted(spelled) if key not in chosen and (not chosen or key in ignored)]
+    names = {label: spelled[class_key(name)] for label, name in sorted(renamed.items()) if class_key(name) in keys}
+
+    ids = _ids(keys, [] if chosen else [(class_key(renamed[n]), i) for n, i in declared if n in renamed])
+    lines = _line_keys([key for key in keys if key not in ignored], shots, names, reading, stored)
+    table = tuple(
+        Category(ids[key], spelled[key], key in lines, key in ignored) for key in sorted(keys, key=ids.__getitem__)
+    )
+
+    files = {shape.label: shot.id for shot in reversed(shots) for shape in shot.shapes}
+    where = {class_key(renamed[label]): file for label, file in sorted(files.items())}
+    totals = {key: found.total() for key, found in spellings.items()}
+    findings = [
+        *_merged(spellings, spelled, {renamed[label]: file for label, file in files.items()}),
+        *_dropped({key: total for key, total in totals.items() if total and key not in keys}, spelled, where),
+        *_suggestions({spelled[key]: totals[key] for key in keys if totals.get(key)}, where),
+        *_unmatched(reading, labels, spellings),
+    ]
+    return Classes(table, names), findings
+
+
+def _matches(pattern: str, label: str) -> bool:
+    return bool(re.fullmatch(".*".join(map(re.escape, class_key(pattern).split("*"))), class_key(label)))
+
+
+def _renamed(label: str, rename: Iterable[tuple[str, str]]) -> str:
+    """Apply the first rule that matches. A rule without `*` goes before one with it."""
+    return next((new for old, new in sorted(rename, key=lambda rule: "*" in rule[0]) if _matches(old, label)), label)
+
+
+def _ids(keys: list[str], declared: list[tuple[str, int]]) -> dict[str, int]:
+    """Keep the ids that COCO sources declared, where they agree, and number the rest after them."""
+    # COCOeval and most trainers take id 0 for "none".
+    shift = any(number == 0 for _, number in declared)
+    ids: dict[str, int] = {}
+    for key, number in sorted(declared, key=lambda pair: pair[::-1]):
+        if key not in ids and number + shift not in ids.values():
+            ids[key] = number + shift
+    for key in keys:
+        if key not in ids:
+            ids[key] = max(ids.values(), default=0) + 1
+    return ids
+
+
+def _line_keys(
+    keys: list[str], shots: Sequence[Shot], names: Mapping[str, str], reading: Reading, stored: Sequence[Category]
+) -> set[str]:
+    if reading.line_classes is not None:
+        return set(map(class_key, reading.line_classes)).intersection(keys)
+    if by_name := {key for key in keys if _CABLE.fullmatch(key)}:
+        return by_name
+    # A choice made by shape stands, so that a few new shots cannot take the masks away.
+    decided = {class_key(category.name): category.line for category in stored}
+    drawn: dict[str, list[bytes]] = {key: [] for key in keys if key not in decided}
+    if drawn:
+        key_of = {label: class_key(name) for label, name in names.items()}
+        for shape in (shape for shot in shots for shape in shot.shapes):
+            drawn.get(key_of.get(shape.label, ""), []).append(shape.wkb)
+    decided |= {key: _mostly_thin(shapely.from_wkb(found)) for key, found in drawn.items() if found}
+    return {key for key in keys if decided.get(key)}
+
+
+def _mostly_thin(shapes: np.ndarray) -> bool:
+    lengths = 2 * shapely.minimum_bounding_radius(shapes)
+    return bool(np.mean(lengths > _LONG_AND_THIN * width_of(shapes)) > 0.5)
+
+
+def _merged(spellings: dict[str, Counter[str]], spelled: dict[str, str], files: dict[str, str]) -> Iterator[Finding]:
+    for key, found in spellings.items():
+        for name, count in found.items():
+            if count and name != spelled[key]:
+                cause = f'"{name}" ({counted(count, "shape")}) is read as "{spelled[key]}".'
+                yield Finding(files[name], "class-spelling", cause, "Nothing needs doing.", "note")
+
+
+def _dropped(totals: dict[str, int], spelled: dict[str, str], where: dict[str, str]) -> Iterator[Finding]:
+    for key, total in totals.items():
+        cause = f'"{spelled[key]}" ({counted(total, "shape")}) is not among --classes and is left out.'
+        yield Finding(where[key], "class-left-out", cause, "Add it to --classes to keep it.", "note")
+
+
+def _suggestions(totals: dict[str, int], where: dict[str, str]) -> Iterator[Finding]:
+    families: dict[str, list[str]] = {}
+    for name in sorted(totals):
+        if numbered := _NUMBERED.fullmatch(name):
+            families.setdefault(numbered[1], []).append(name)
+    for stem, members in families.items():
+        if stem != "class" and (len(members) > 1 or stem in totals):
+            cause = f'"{members[0]}" to "{members[-1]}" look like numbered objects of one class.'
+            rules = " ".join(f'--rename "{old}={stem}"' for old in _patterns(stem, members, totals))
+            yield Finding(where[class_key(members[0])], "class-numbered", cause, f"If so, add {rules}.", "warning")
+    plain = {class_key(name): name for name in sorted(totals) if not _NUMBERED.fullmatch(name)}
+    for key, name in plain.items():
+        # Of two names used equally often, the one that is a cable's is the right one.
+        rank = (totals[name], bool(_CABLE.fullmatch(key)), key)
+        commoner = [k for k, other in plain.items() if (totals[other], bool(_CABLE.fullmatch(k)), k) > rank]
+        for close in difflib.get_close_matches(key, commoner, 1, 0.75 if len(key) < 6 else 0.84):
+            cause = f'"{name}" ({counted(totals[name], "shape")}) may be a slip for "{plain[close]}".'
+            yield Finding(where[key], "class-typo", cause, f'If so, add --rename "{name}={plain[close]}".', "warning")
+
+
+def _patterns(stem: str, members: list[str], names: Iterable[str]) -> list[str]:
+    """Return one pattern for many numbered names where it catches no other class, else the names."""
+    pattern = members[0].rstrip("0123456789") + "*"
+    caught = {name for name in names if _matches(pattern, name)} - {stem}
+    return [pattern] if len(members) > 3 and caught == set(members) else members
+
+
+def _unmatched(reading: Reading, labels: list[str], keys: Iterable[str]) -> Iterator[Finding]:
+    given = {"--classes": reading.classes, "--ignore-classes": reading.ignore_classes}
+    given["--line-classes"] = reading.line_classes or ()
+    missing = [(option, name) for option, names in given.items() for name in names if class_key(name) not in keys]
+    missing += [("--rename", old) for old, _ in reading.rename if not any(_matches(old, label) for label in labels)]
+    for option, name in missing:
+        cure = f"Check its spelling. The classes are: {', '.join(sorted(keys)) or 'none'}."
+        yield Finding(option, "class-unknown", f'no shape is labelled "{name}".', cure, "warning")

@@ -1,0 +1,104 @@
+"""Lists the files of a source, passing over system litter and our own outputs."""
+
+import os
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from powerdata import photos
+from powerdata.errors import PowerdataError
+from powerdata.files import OUTPUT_MARK, STATE_FOLDER, PathLike, as_text
+from powerdata.formats.eiseg import PICTURE_ENDINGS
+
+MASK_FOLDERS = ("masks", "mask")
+LABEL_FOLDERS = ("label", "labels", "annotations", "annotation", "json", "jsons", "labelme", "coco", *MASK_FOLDERS)
+PHOTO_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "photos", "pics", "pic")
+
+_LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "node_modules", "__pycache__"}
+_LITTER |= {"x-anylabeling-exif-backup"}
+_OURS = {OUTPUT_MARK, STATE_FOLDER, "powerdata.json"}
+
+
+@dataclass
+class Files:
+    """Absolute paths, sorted."""
+
+    annotations: list[str] = field(default_factory=list)
+    photos: list[str] = field(default_factory=list)
+    masks: dict[str, list[str]] = field(default_factory=dict)
+    """The pictures under each `masks` folder that has an `images` folder beside it."""
+    closed: list[str] = field(default_factory=list)
+    """Folders that could not be listed."""
+
+
+def folded(name: str) -> str:
+    """Return a file name as Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def split_name(name: str) -> tuple[str, str]:
+    stem, suffix = os.path.splitext(name)
+    return stem, suffix.lower()
+
+
+def files_of(source: str, depth: int | None = None) -> Files:
+    """List a folder and its subfolders, `depth` levels down at most."""
+    files = Files()
+    if os.path.isfile(source):
+        (files.annotations if source.lower().endswith(".json") else files.photos).append(source)
+        return files
+    seen: set[str] = set()
+
+    def visit(folder: str, masks: list[str] | None, level: int, above: set[str]) -> None:
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            files.closed.append(folder)
+            return
+        real = os.path.realpath(folder)
+        if real in seen or (level and any(entry.name in _OURS for entry in entries)):
+            return
+        seen.add(real)
+        entries = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _LITTER]
+        names = [(entry, *split_name(entry.name)) for entry in entries if not entry.is_dir()]
+        pictures = [(entry, stem, suffix) for entry, stem, suffix in names if suffix in photos.SUFFIXES]
+        files.annotations += [entry.path for entry, _, suffix in names if suffix == ".json"]
+        by_products = eiseg_pictures(folder, [entry.name for entry, _, _ in pictures], above)
+        kept = [entry.path for entry, _, _ in pictures if entry.name not in by_products]
+        (files.photos if masks is None else masks).extend(kept)
+        folders = [entry for entry in entries if entry.is_dir()] if level != depth else []
+        paired = masks is None and any(entry.name.lower() in PHOTO_FOLDERS for entry in folders)
+        for entry in folders:
+            inner = files.masks.setdefault(entry.path, []) if paired and entry.name.lower() in MASK_FOLDERS else masks
+            visit(entry.path, inner, level + 1, {stem for _, stem, _ in pictures})
+
+    visit(source, None, 0, set())
+    return files
+
+
+def eiseg_pictures(folder: str, names: list[str], stems_above: set[str]) -> set[str]:
+    """Return those of a folder's pictures that EISeg drew from a photo: masks, colour maps and cut-outs."""
+    stems: dict[str, list[str]] = {}
+    for name in names:
+        stems.setdefault(split_name(name)[0], []).append(name)
+    is_output = os.path.basename(folder).lower() == "label"
+    drawn = set()
+    for stem, same in stems.items():
+        coloured = any(stem + ending in stems for ending in PICTURE_ENDINGS)
+        origin = stem.rpartition("_")[0]
+        if (stem.endswith(PICTURE_ENDINGS) and (is_output or origin in stems or origin in stems_above)) or (is_output and coloured) or (stem in stems_above and (is_output or coloured)):
+            drawn.update(same)
+        elif coloured and len(same) > 1:
+            drawn.update(name for name in same if name.lower().endswith(".png"))
+    return drawn
+
+
+def photos_under(*paths: PathLike) -> list[tuple[str, Path]]:
+    """Return each photo in the files and folders, with its path under the folder, less the extension, as its name."""
+    found = []
+    for path in map(os.path.abspath, paths):
+        if not os.path.exists(path):
+            raise PowerdataError(f"{as_text(path)}: there is no such file or folder.")
+        root = path if os.path.isdir(path) else os.path.dirname(path)
+        found += [(as_text(split_name(os.path.relpath(p, root))[0]), Path(p)) for p in files_of(path).photos]
+    return found

@@ -1,0 +1,89 @@
+"""Opens one source file and tells its format. A file that cannot be read gives a problem, never an exception."""
+
+import json
+import os
+from typing import Any
+
+import msgspec
+import shapely
+
+from powerdata import limits, photos
+from powerdata.errors import Unreadable
+from powerdata.formats.coco import is_coco, read_coco
+from powerdata.formats.eiseg import is_eiseg, read_eiseg
+from powerdata.formats.entries import REDRAW, Document, Problem
+from powerdata.formats.labelme import embedded_bytes, is_labelme, read_labelme
+from powerdata.formats.masks import read_mask
+from powerdata.shots import Photo
+
+_SKIP = "leave this file out with --skip-bad."
+
+
+def read_document(path: str, encoding: str | None, line_width: float) -> Document:
+    try:
+        if not path.lower().endswith(".json"):
+            return read_mask(read_bytes(path))
+        content = _parsed(read_bytes(path), encoding)
+        for recognises, read in ((is_labelme, read_labelme), (is_coco, read_coco), (is_eiseg, read_eiseg)):
+            if recognises(content):
+                document = read(content, line_width)
+                # JSON can spell half of a character, which no file or message could hold.
+                msgspec.msgpack.encode([(entry.image_path, entry.problem) for entry in document.entries])
+                return document
+        return Document()
+    except Unreadable as error:
+        return Document(problem=error.args)
+    except (msgspec.ValidationError, UnicodeError, OverflowError, shapely.errors.GEOSException) as error:
+        return Document(problem=("bad-value", f"{error}.", REDRAW))
+
+
+def read_header(path: str) -> Photo | Problem:
+    try:
+        return photos.probe_whole(read_bytes(path))
+    except Unreadable as error:
+        return error.args
+
+
+def read_embedded(path: str, encoding: str | None) -> bytes:
+    """Return the photo inside a Labelme file."""
+    content = _parsed(read_bytes(path), encoding)
+    return embedded_bytes(str(content.get("imageData")) if is_labelme(content) else "")
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) > limits.FILE_BYTES:
+                cause = f"it is {size / 2**30:.1f} GiB; the limit is {limits.FILE_BYTES // 2**30} GiB."
+                raise Unreadable("file-too-large", cause, f"Split it, or {_SKIP}")
+            return file.read()
+    except OSError as error:
+        cause = f"it cannot be opened ({error.strerror})."
+        raise Unreadable("cannot-open", cause, f"Check its permissions and close what holds it, or {_SKIP}") from None
+
+
+def _parsed(data: bytes, encoding: str | None) -> Any:
+    try:
+        try:
+            return json.loads(data)
+        except UnicodeDecodeError:
+            if encoding is None:
+                raise
+            # A folder made over years mixes UTF-8 with the old encoding, so the option is for the rest.
+            return json.loads(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        if error.end < len(error.object):
+            cause = f"its text is not {encoding or 'UTF-8'}; old Labelme saves in the computer's own encoding."
+            raise Unreadable(
+                "encoding", cause, "Name that encoding, as in --encoding gbk or --encoding cp1252."
+            ) from None
+        raise _bad_json("it ends in the middle of a character") from None
+    except RecursionError:
+        raise Unreadable("json-too-deep", "its JSON is nested too deeply.", f"Remove it, or {_SKIP}") from None
+    except ValueError as error:
+        raise _bad_json(str(error) if data.strip() else "it is empty") from None
+
+
+def _bad_json(detail: str) -> Unreadable:
+    cause = f"it is cut short or is not valid JSON ({detail})."
+    return Unreadable("bad-json", cause, f"Restore it or save it again, or {_SKIP}")

@@ -1,0 +1,29 @@
+"""Reads EISeg's native lists, and knows the pictures that EISeg leaves beside them."""
+
+from typing import Any
+
+import msgspec
+
+from powerdata.formats.entries import Document, Drawing, Entry
+
+PICTURE_ENDINGS = ("_pseudo", "_cutout", "_foreground")
+
+
+class EisegPolygon(msgspec.Struct, rename="camel"):
+    name: str | int
+    points: list[tuple[float, float]]
+    label_idx: int | None = None
+
+
+def is_eiseg(content: Any) -> bool:
+    return isinstance(content, list) and (
+        not content or any(isinstance(item, dict) and ("labelIdx" in item or "points" in item) for item in content)
+    )
+
+
+def read_eiseg(content: list[Any], line_width: float) -> Document:
+    drawing = Drawing(line_width)
+    for polygon in msgspec.convert(content, list[EisegPolygon]):
+        name = str(polygon.name).strip() or f"class_{polygon.label_idx}"
+        drawing.add(name, drawing.polygon(drawing.points(polygon.points)))
+    return Document((Entry("eiseg", "", None, *drawing.finished()),))

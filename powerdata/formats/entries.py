@@ -1,0 +1,113 @@
+"""What a reader finds in an annotation file, before its photos are looked for."""
+
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+import shapely
+from msgspec import Struct
+from numpy.typing import ArrayLike
+
+from powerdata import limits
+from powerdata.errors import Unreadable
+from powerdata.formats.classes import BACKGROUND, class_key, clean_name
+from powerdata.geometry.repair import joined, polygon_of, polygons_in, stroke
+from powerdata.shots import Floats, Photo, Shape
+
+Kind = Literal["labelme", "eiseg-coco", "coco", "eiseg", "eiseg-labelme", "mask"]
+Problem = tuple[str, str, str]
+"""The arguments of an `Unreadable`, in a form that can be stored."""
+
+REDRAW = "Correct it in the annotation tool, or leave this file out with --skip-bad."
+
+
+class Entry(Struct, frozen=True):
+    """The annotation of one photo."""
+
+    kind: Kind
+    image_path: str = ""
+    size: tuple[int, int] | None = None
+    shapes: tuple[Shape, ...] = ()
+    tally: dict[str, int] = {}
+    """How many shapes were repaired or skipped, by the code of the finding."""
+    embedded: Photo | None = None
+    ignores_exif: bool = False
+    """The tool showed the photo as it is stored, so the shapes are in that frame."""
+    unreviewed: bool = False
+    problem: Problem | None = None
+
+
+class Document(Struct, frozen=True):
+    """One file. It has no entries and no problem where it is not an annotation."""
+
+    entries: tuple[Entry, ...] = ()
+    categories: dict[str, int] = {}
+    problem: Problem | None = None
+
+
+class Drawing:
+    """Collects one photo's shapes in drawing order, repairing them and joining the parts of each object."""
+
+    def __init__(self, line_width: float) -> None:
+        self.line_width = line_width
+        self.tally: Counter[str] = Counter()
+        self._objects: dict[object, tuple[str, bool, list[shapely.Geometry]]] = {}
+        self._vertices = 0
+
+    def points(self, values: ArrayLike) -> Floats:
+        """Return coordinates as an N x 2 array, refusing what cannot be a position in a photo."""
+        points = np.asarray(values, float).reshape(-1, 2)
+        self.count(len(points))
+        if not np.abs(points).max(initial=0) <= limits.COORDINATE:
+            cause = f"a coordinate is not a number, or is beyond {limits.COORDINATE:,}."
+            raise Unreadable("bad-coordinate", cause, REDRAW)
+        return points
+
+    def count(self, vertices: int) -> None:
+        self._vertices += vertices
+        if self._vertices > limits.VERTICES:
+            cause = f"one photo has more than {limits.VERTICES:,} vertices, which is the limit."
+            raise Unreadable("too-many-vertices", cause, "Simplify its shapes, or leave it out with --skip-bad.")
+
+    def line(self, points: Floats) -> shapely.Geometry:
+        return stroke(points, self.line_width) if len(points) > 1 else shapely.Polygon()
+
+    def polygon(self, points: Floats) -> shapely.Geometry:
+        if len(points) < 3 or (len(points) == 3 and (points[0] == points[2]).all()):
+            self.tally["two-point-polygon"] += len(points) > 1
+            return self.line(points[:2])
+        shape, repaired = polygon_of(points)
+        self.tally["self-crossing"] += repaired and not shape.is_empty
+        return shape
+
+    def rectangle(self, points: Floats) -> shapely.Geometry:
+        """Return the box around the points, the same from whichever corner it was dragged."""
+        (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+        return self.polygon(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))
+
+    def add(self, label: str, geometry: shapely.Geometry, group: object = None, crowd: bool = False) -> None:
+        """Add a shape. Shapes of one class and one `group` are one object."""
+        label = clean_name(label)
+        if geometry.is_empty:
+            self.tally["no-area"] += 1
+        elif class_key(label) == BACKGROUND:
+            for _, _, parts in self._objects.values():
+                parts[:] = [part - geometry if part.intersects(geometry) else part for part in parts]
+        else:
+            key = len(self._objects) if group is None else (class_key(label), group, crowd)
+            self._objects.setdefault(key, (label, crowd, []))[2].append(geometry)
+
+    def finished(self) -> tuple[tuple[Shape, ...], dict[str, int]]:
+        """Return the objects, and the count of each repair."""
+        shapes = []
+        for label, crowd, parts in self._objects.values():
+            if polygons := polygons_in(parts[0] if len(parts) == 1 else shapely.union_all(parts)):
+                shapes.append(Shape(label, shapely.to_wkb(joined(polygons)), crowd))
+        return tuple(shapes), dict(+self.tally)
+
+
+def declared_size(width: float | None, height: float | None) -> tuple[int, int] | None:
+    """Return the size that a file states. Some tools write 0 or -1 for "unknown"."""
+    if width is None or height is None or not (1 <= width < 2**31 and 1 <= height < 2**31):
+        return None
+    return round(width), round(height)

@@ -1,0 +1,134 @@
+"""Reads Labelme files of every version, and the AnyLabeling, X-AnyLabeling and EISeg dialects."""
+
+import base64
+import binascii
+import math
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import shapely
+
+from powerdata import photos
+from powerdata.errors import Unreadable
+from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, declared_size
+from powerdata.geometry.trace import trace
+from powerdata.shots import Floats, Photo
+
+_OUTLINES = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
+_POINT_COUNTS = {"rectangle": (2, 4), "circle": (2,), "mask": (2, 4)}
+_NO_GROUP = ("", "null", "none")
+
+
+class LabelmeShape(msgspec.Struct):
+    label: str | int
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    group_id: float | str | None = None
+    flags: Any = None
+    mask: str | None = None
+
+
+class LabelmeFile(msgspec.Struct, rename="camel"):
+    """The keys that are read. Others are passed over."""
+
+    shapes: list[LabelmeShape]
+    version: Any = None
+    flags: Any = None
+    image_path: str | None = None
+    image_data: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+def is_labelme(content: Any) -> bool:
+    return isinstance(content, dict) and not content.keys().isdisjoint(("shapes", "imagePath", "imageData"))
+
+
+def read_labelme(content: dict[str, Any], line_width: float) -> Document:
+    file = msgspec.convert(content, LabelmeFile)
+    drawing = Drawing(line_width)
+    for shape in file.shapes:
+        drawing.add(str(shape.label), _geometry(shape, drawing), _group(shape), _flagged(shape.flags, "iscrowd"))
+    entry = Entry(
+        "eiseg-labelme" if file.version == "1.1" else "labelme",
+        file.image_path or "",
+        declared_size(file.image_width, file.image_height),
+        *drawing.finished(),
+        embedded=_embedded(file.image_data),
+        ignores_exif=_ignores_exif(content),
+        unreviewed=_flagged(file.flags, "unreviewed"),
+    )
+    return Document((entry,))
+
+
+def embedded_bytes(text: str) -> bytes:
+    """Decode base64, with or without the `data:` prefix that web tools add."""
+    try:
+        return base64.b64decode(text.rpartition(",")[2])
+    except (binascii.Error, ValueError):
+        raise Unreadable("photo-damaged", "an image inside it is not base64.", REDRAW) from None
+
+
+def _embedded(text: str | None) -> Photo | None:
+    # A damaged copy does no harm where the photo itself is there; where it is not, that is reported.
+    with suppress(Unreadable):
+        return photos.probe_whole(embedded_bytes(text)) if text else None
+    return None
+
+
+def _flagged(flags: Any, name: str) -> bool:
+    return isinstance(flags, dict) and flags.get(name) is True
+
+
+def _group(shape: LabelmeShape) -> str | None:
+    text = str(shape.group_id).strip().removesuffix(".0")
+    return None if text.lower() in _NO_GROUP else text
+
+
+def _ignores_exif(content: dict[str, Any]) -> bool:
+    """Labelme before 3.7 and X-AnyLabeling show a photo as it is stored."""
+    if "lineColor" in content:
+        return [int(number) for number in re.findall(r"\d{1,9}", str(content.get("version", "")))[:2]] < [3, 7]
+    return "checked" in content or any("kie_linking" in shape for shape in content["shapes"])
+
+
+def _geometry(shape: LabelmeShape, drawing: Drawing) -> shapely.Geometry:
+    kind, points = (shape.shape_type or "polygon").lower(), drawing.points(shape.points)
+    if kind in ("point", "points") or len(points) < 2:
+        return shapely.Polygon()
+    if len(points) not in _POINT_COUNTS.get(kind, (len(points),)):
+        raise Unreadable("bad-shape", f'a {kind} of "{shape.label}" has {len(points)} points.', REDRAW)
+    if kind in _OUTLINES or (kind == "rectangle" and len(points) == 4 and len(set(points[:, 0])) > 2):
+        return drawing.polygon(points)
+    if kind == "rectangle":
+        drawing.tally["backwards-rectangle"] += len(points) == 2 and bool((points[0] > points[1]).any())
+        return drawing.rectangle(points)
+    if kind in ("line", "linestrip"):
+        return drawing.line(points)
+    if kind == "circle":
+        return _disc(points)
+    if kind == "cuboid":
+        return drawing.polygon(shapely.get_coordinates(shapely.MultiPoint(points).convex_hull))
+    if kind == "mask":
+        return _pasted(shape, points, drawing)
+    raise Unreadable("bad-shape", f'"{shape.label}" has the unknown shape type "{kind}".', REDRAW)
+
+
+def _disc(points: Floats) -> shapely.Geometry:
+    radius = math.dist(*points)
+    # Enough sides to stay within a twentieth of a pixel of the circle.
+    return shapely.Point(points[0]).buffer(radius, quad_segs=min(max(math.ceil(2.5 * radius**0.5), 8), 256))
+
+
+def _pasted(shape: LabelmeShape, points: Floats, drawing: Drawing) -> shapely.Geometry:
+    if not shape.mask:
+        raise Unreadable("bad-shape", f'a mask shape of "{shape.label}" holds no mask.', REDRAW)
+    with photos.opened(embedded_bytes(shape.mask)) as image:
+        pixels = np.asarray(image if image.mode in ("1", "L", "P") else image.convert("L"))
+    left, top = points.min(axis=0).round().tolist()
+    geometry = trace(pixels, (left, top))
+    drawing.count(shapely.get_num_coordinates(geometry))
+    return geometry

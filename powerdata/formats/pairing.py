@@ -1,0 +1,124 @@
+"""Joins an annotation to its photo: which copy of the photo, in which frame, and which annotation of several."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from msgspec import structs
+
+from powerdata.errors import Unreadable
+from powerdata.files import as_text
+from powerdata.formats.classes import class_key
+from powerdata.formats.discover import folded, split_name
+from powerdata.formats.entries import Entry, Problem
+from powerdata.geometry.repair import clip, joined, polygons_in
+from powerdata.geometry.transform import move, uprighting
+from powerdata.shots import Photo, Shape
+
+_PRECEDENCE = ("eiseg-coco", "labelme", "coco", "eiseg", "eiseg-labelme", "mask")
+_SKIP = "leave this file out with --skip-bad."
+
+
+@dataclass
+class Claim:
+    """One annotation, and the files that may be its photo."""
+
+    source: int
+    annotation: str
+    entry: Entry
+    candidates: list[str]
+
+    @property
+    def subject(self) -> str:
+        """What two annotations of one photo have in common."""
+        return self.candidates[0] if self.candidates else f"{self.annotation}\0{self.entry.image_path}"
+
+    def rank(self) -> tuple[int, bool, str]:
+        """The least wins: a Labelme file beside the photo, then EISeg's COCO."""
+        kind, (stem, _) = self.entry.kind, split_name(self.annotation)
+        beside = kind == "labelme" and os.path.dirname(self.subject) == os.path.dirname(stem)
+        namesake = folded(split_name(self.subject)[0]) == folded(stem)
+        return -1 if beside else _PRECEDENCE.index(kind), not namesake, self.annotation
+
+
+def choose_photo(claim: Claim, headers: Mapping[str, Photo | Problem]) -> tuple[Photo, str | None]:
+    """Return the photo that has the declared size, and its file, or None for the copy inside the annotation."""
+    entry = claim.entry
+    files = [(header, path) for path in claim.candidates if isinstance(header := headers[path], Photo)]
+    fitting = [(photo, path) for photo, path in files if entry.size in (None, _size(photo), _stored_size(photo))]
+    if entry.size is None and entry.embedded:
+        # Old Labelme states no size, but its copy shows what was labelled.
+        sizes = (_size(entry.embedded), _stored_size(entry.embedded))
+        fitting = [(photo, path) for photo, path in fitting if _size(photo) in sizes or _stored_size(photo) in sizes]
+    if len({photo.digest for photo, _ in fitting}) == 1:
+        return fitting[0]
+    if entry.embedded and entry.size in (None, _size(entry.embedded), _stored_size(entry.embedded)):
+        return entry.embedded, None
+    if fitting:
+        names = " and ".join(_name(path) for _, path in fitting)
+        raise Unreadable("photo-ambiguous", f"it may belong to {names}.", f"Move one of them away, or {_SKIP}")
+    for path in claim.candidates:
+        if not isinstance(problem := headers[path], Photo):
+            raise Unreadable(problem[0], f"its photo {_name(path)} is unreadable: {problem[1]}", problem[2])
+    found = [(_name(path), photo) for photo, path in files]
+    found += [("the copy inside it", entry.embedded)] if entry.embedded else []
+    if entry.size and found:
+        sizes_found = " and ".join(f"{name} is {photo.width}x{photo.height}" for name, photo in found)
+        cause = f"the labels are for a {entry.size[0]}x{entry.size[1]} image, but {sizes_found}."
+        raise Unreadable("size-mismatch", cause, f"Restore the photo that was labelled, or {_SKIP}")
+    cause = f"its photo {entry.image_path or _name(split_name(claim.annotation)[0]) + '.*'} is not found."
+    raise Unreadable("photo-missing", cause, f"Put the photo beside it, name its folder with --images, or {_SKIP}")
+
+
+def fitted(entry: Entry, photo: Photo) -> tuple[tuple[Shape, ...], Counter[str]]:
+    """Return the shapes upright and inside the photo, and the count of each repair."""
+    tally = Counter(entry.tally)
+    if not entry.shapes:
+        return (), tally
+    drawn = shapes = shapely.from_wkb([shape.wkb for shape in entry.shapes])
+    size = entry.size or (_size(entry.embedded) if entry.embedded and not entry.ignores_exif else None)
+    tells = size is not None and _size(photo) != _stored_size(photo)
+    if photo.orientation > 1 and (size == _stored_size(photo) if tells else entry.ignores_exif):
+        shapes = move(shapes, uprighting(photo.orientation, photo.width, photo.height))
+        tally["turned-upright"] = len(shapes)
+    bounds = shapely.bounds(shapes)
+    outside = (bounds[:, :2] < 0).any(axis=1) | (bounds[:, 2:] > _size(photo)).any(axis=1)
+    if shapes is drawn and not outside.any():
+        return entry.shapes, tally
+    kept = []
+    for shape, inside, cut in zip(entry.shapes, clip(shapes, shapely.box(0, 0, *_size(photo))), outside, strict=True):
+        if polygons := polygons_in(inside):
+            kept.append(structs.replace(shape, wkb=shapely.to_wkb(joined(polygons))))
+        tally["past-the-edge" if polygons else "outside-the-photo"] += bool(cut)
+    return tuple(kept), +tally
+
+
+def disagree(first: Entry, second: Entry) -> bool:
+    """Do two annotations of one photo differ by more than the rounding of their coordinates?"""
+    if first.shapes == second.shapes:
+        return False
+    for key in {class_key(shape.label) for shape in first.shapes + second.shapes}:
+        a, b = (
+            shapely.union_all(
+                shapely.from_wkb(np.array([s.wkb for s in e.shapes if class_key(s.label) == key], object))
+            )
+            for e in (first, second)
+        )
+        if not (a.buffer(1.5).covers(b) and b.buffer(1.5).covers(a)):
+            return True
+    return False
+
+
+def _size(photo: Photo) -> tuple[int, int]:
+    return photo.width, photo.height
+
+
+def _stored_size(photo: Photo) -> tuple[int, int]:
+    return (photo.height, photo.width) if photo.orientation > 4 else _size(photo)
+
+
+def _name(path: str) -> str:
+    return as_text(os.path.basename(path))

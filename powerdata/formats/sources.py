@@ -1,0 +1,234 @@
+"""Turns source folders into shots, and everything odd about them into findings."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from powerdata.errors import Finding, Severity, Unreadable
+from powerdata.files import as_text, relative
+from powerdata.formats import masks
+from powerdata.formats.cache import Cache
+from powerdata.formats.discover import Files, files_of, folded, split_name
+from powerdata.formats.entries import Problem
+from powerdata.formats.lookup import Lookup
+from powerdata.formats.options import Reading
+from powerdata.formats.pairing import Claim, choose_photo, disagree, fitted
+from powerdata.progress import counted
+from powerdata.shots import Photo, Shape, Shot, digest_of
+
+_FINE = "Nothing needs doing."
+REPAIRS: dict[str, tuple[str, str, Severity]] = {
+    "self-crossing": ("crossing itself or flat, repaired", _FINE, "note"),
+    "two-point-polygon": ("of two points, read as a line", _FINE, "note"),
+    "backwards-rectangle": ("dragged backwards, repaired", _FINE, "note"),
+    "past-the-edge": ("reaching past the photo, cut at its edge", _FINE, "note"),
+    "turned-upright": ("drawn without the photo's EXIF rotation, turned with it", _FINE, "note"),
+    "box-only": ("with a box and no outline, read as a rectangle", "Draw outlines for exact masks.", "note"),
+    "no-area": ("without area, such as a point, skipped", "Draw a polygon or a line to keep it.", "note"),
+    "outside-the-photo": ("wholly outside the photo, skipped", "Check that this is the labelled photo.", "warning"),
+}
+
+
+class Source(Struct):
+    """What one source holds. Labels are as written, and ids may still clash with another source's."""
+
+    is_file: bool = False
+    annotated: int = 0
+    """How many annotations it has, counting those that are bad or lost to another of the same photo."""
+    shots: list[Shot] = []
+    unlabelled: list[bytes] = []
+    categories: list[tuple[str, int]] = []
+    findings: list[Finding] = []
+    tally: dict[str, int] = {}
+
+
+def read_sources(
+    paths: Sequence[str], reading: Reading, cache: Cache, damaged: Mapping[str, Problem] | None = None
+) -> list[Source]:
+    """Read folders or annotation files, given by absolute paths. `damaged` holds photos known not to decode."""
+    return _Reader(paths, reading, cache, damaged or {}).read()
+
+
+def merged(sources: Sequence[Source], names: Sequence[str]) -> list[Shot]:
+    """Return the shots of all sources, sorted, with a prefix or suffix on those ids that would clash."""
+    shots = [structs.replace(shot, source=index) for index, source in enumerate(sources) for shot in source.shots]
+    owners: dict[str, set[int]] = {}
+    for shot in shots:
+        owners.setdefault(shot.id, set()).add(shot.source)
+    ids = [f"{names[shot.source]}/{shot.id}" if len(owners[shot.id]) > 1 else shot.id for shot in shots]
+    uses = Counter(ids)
+    ids = [
+        name + as_text(os.path.splitext(shot.photo_path)[1]) if uses[name] > 1 else name
+        for name, shot in zip(ids, shots, strict=True)
+    ]
+    unique: dict[str, Shot] = {}
+    for name, shot in zip(ids, shots, strict=True):
+        free = next(option for n in range(len(shots)) if (option := f"{name}-{n + 1}" if n else name) not in unique)
+        unique[free] = structs.replace(shot, id=free)
+    return [unique[name] for name in sorted(unique)]
+
+
+def source_names(paths: Sequence[str]) -> list[str]:
+    """Return the shortest ending of each path that tells the sources apart."""
+    parts = [as_text(path).strip("/").split("/") for path in paths]
+    for length in range(1, max(map(len, parts), default=1)):
+        if len({tuple(own[-length:]) for own in parts}) == len(parts):
+            return ["/".join(own[-length:]) for own in parts]
+    return ["/".join(own) for own in parts]
+
+
+class _Reader:
+    def __init__(self, paths: Sequence[str], reading: Reading, cache: Cache, damaged: Mapping[str, Problem]) -> None:
+        self.reading, self.cache, self.damaged = reading, cache, damaged
+        self.sources = [Source(is_file=os.path.isfile(path)) for path in paths]
+        self.roots = [os.path.dirname(path) if os.path.isfile(path) else path for path in paths]
+        self.prefixes = [f"{name}/" if len(paths) > 1 else "" for name in source_names(self.roots)]
+        self.files = [files_of(path) for path in paths]
+        self.lookup = Lookup(reading.images)
+        # The photo of an unreadable annotation is not unlabelled, and must never be taken as empty.
+        self.spoken_for: set[str] = set()
+        self.broken_stems: set[str] = set()
+        self.broken_whole: set[int] = set()
+
+    def read(self) -> list[Source]:
+        claims = [claim for index, files in enumerate(self.files) for claim in self._annotations(index, files)]
+        labelled = {claim.subject for claim in claims if not claim.entry.unreviewed}
+        claims += [claim for index, files in enumerate(self.files) for claim in self._masks(index, files, labelled)]
+        winners = list(self._winners([claim for claim in claims if not claim.entry.unreviewed]))
+        self.spoken_for.update(path for claim in winners for path in claim.candidates)
+        empty = list(self._unlabelled({path for claim in claims for path in claim.candidates}))
+        wanted = [path for claim in winners for path in claim.candidates] + [path for _, path in empty]
+        headers = {
+            path: self.damaged.get(header.digest, header) if isinstance(header, Photo) else header
+            for path, header in self.cache.headers(wanted).items()
+        }
+        for claim in winners:
+            try:
+                self._add(claim, headers)
+            except Unreadable as error:
+                self._report(claim.source, claim.annotation, error.args)
+        for index, path in empty:
+            if isinstance(header := headers[path], Photo):
+                self._keep(index, split_name(self._under(index, path))[0], header, (), None, path)
+            else:
+                self._report(index, path, header)
+        return self.sources
+
+    def _annotations(self, index: int, files: Files) -> Iterator[Claim]:
+        source = self.sources[index]
+        for folder in files.closed:
+            self._report(index, folder, ("cannot-open", "the folder cannot be listed.", "Check its permissions."))
+        stems = {folded(split_name(path)[0]) for path in files.photos}
+        for path, document in self.cache.documents(files.annotations, self.reading).items():
+            stem = folded(split_name(path)[0])
+            source.categories += document.categories.items()
+            if document.problem:
+                source.annotated += 1
+                self._report(index, path, document.problem)
+                self.broken_stems.add(os.path.basename(stem))
+                if not document.entries and stem not in stems:
+                    self.broken_whole.add(index)
+            elif not document.entries and stem in stems:
+                cause = "it lies beside a photo of its name, but is not Labelme, EISeg or COCO."
+                self._report(
+                    index, path, ("unknown-format", cause, "If it holds labels, export them as COCO."), "warning"
+                )
+                self.broken_stems.add(os.path.basename(stem))
+            for entry in document.entries:
+                claim = Claim(index, path, entry, self.lookup.photos_of(path, entry))
+                # Any program may write an empty list.
+                if entry.kind != "eiseg" or entry.shapes or claim.candidates:
+                    source.annotated += not entry.unreviewed
+                    yield claim
+
+    def _masks(self, index: int, files: Files, labelled: set[str]) -> Iterator[Claim]:
+        for folder, paths in files.masks.items():
+            found = {path: self.lookup.photos_of(path, masks.UNREAD) for path in paths}
+            wanted = [path for path in paths if labelled.isdisjoint(found[path])]
+            self.sources[index].annotated += len(wanted)
+            documents = self.cache.documents(wanted, self.reading)
+            for path, document in documents.items():
+                if document.problem:
+                    self._report(index, path, document.problem)
+                    self.spoken_for.update(found[path])
+            good = {path: document.entries[0] for path, document in documents.items() if document.entries}
+            names: list[str] = []
+            for file in [Path(place, n) for place in (folder, os.path.dirname(folder)) for n in masks.NAME_FILES]:
+                try:
+                    names = names or (masks.class_names(file, self.reading.encoding) if good and file.is_file() else [])
+                except Unreadable as error:
+                    self._report(index, str(file), error.args)
+            for path, entry in zip(good, masks.named(list(good.values()), names), strict=True):
+                yield Claim(index, path, entry, found[path])
+
+    def _winners(self, claims: list[Claim]) -> Iterator[Claim]:
+        rivals: dict[str, list[Claim]] = {}
+        for claim in claims:
+            rivals.setdefault(claim.subject, []).append(claim)
+        for same in rivals.values():
+            winner, *others = sorted(same, key=Claim.rank) if len(same) > 1 else same
+            for other in others:
+                if not winner.entry.problem and (other.entry.problem or disagree(winner.entry, other.entry)):
+                    photo, used = (
+                        self._shown(winner.source, winner.subject),
+                        self._shown(winner.source, winner.annotation),
+                    )
+                    cause = f"its labels for {photo} differ from those in {used}, which are used."
+                    problem = ("annotations-disagree", cause, "Keep the right one and remove the other.")
+                    self._report(other.source, other.annotation, problem, "warning")
+            yield winner
+
+    def _unlabelled(self, pre_labelled: set[str]) -> Iterator[tuple[int, str]]:
+        """Count the photos that have no annotation, and yield those to be taken as empty."""
+        for index, files in enumerate(self.files):
+            for path in files.photos:
+                stem = folded(split_name(os.path.basename(path))[0])
+                if path in self.spoken_for or stem in self.broken_stems:
+                    continue
+                self.spoken_for.add(path)
+                if self.reading.unlabelled == "empty" and path not in pre_labelled and index not in self.broken_whole:
+                    self.sources[index].annotated += 1
+                    yield index, path
+                else:
+                    self.sources[index].unlabelled.append(os.fsencode(self._under(index, path)))
+
+    def _add(self, claim: Claim, headers: Mapping[str, Photo | Problem]) -> None:
+        entry, index = claim.entry, claim.source
+        if entry.problem:
+            raise Unreadable(*entry.problem)
+        photo, path = choose_photo(claim, headers)
+        if photo.digest in self.damaged:
+            raise Unreadable(*self.damaged[photo.digest])
+        shapes, tally = fitted(entry, photo)
+        name = self._under(index, claim.annotation)
+        of_photo = ""
+        if entry.kind in ("coco", "eiseg-coco") and path:
+            name, of_photo = self._under(index, path), f" in {entry.image_path}"
+            if name.startswith("..") or os.path.isabs(name):
+                name = os.path.join(*Path(path).parts[-1 - entry.image_path.replace("\\", "/").count("/") :][-2:])
+        source = self.sources[index]
+        for code, count in tally.items():
+            what, cure, severity = REPAIRS[code]
+            self._report(
+                index, claim.annotation, (code, f"{counted(count, 'shape')}{of_photo} {what}.", cure), severity
+            )
+            source.tally[code] = source.tally.get(code, 0) + count
+        self._keep(index, split_name(name)[0], photo, shapes, claim.annotation, path)
+
+    def _keep(
+        self, index: int, name: str, photo: Photo, shapes: tuple[Shape, ...], annotation: str | None, path: str | None
+    ) -> None:
+        files = [os.fsencode(self._under(index, file)) if file else b"" for file in (annotation, path)]
+        self.sources[index].shots.append(Shot(as_text(name), photo, shapes, digest_of(shapes), 0, *files))
+
+    def _under(self, index: int, path: str) -> str:
+        return relative(path, self.roots[index])
+
+    def _shown(self, index: int, path: str) -> str:
+        return self.prefixes[index] + as_text(self._under(index, path))
+
+    def _report(self, index: int, path: str, problem: Problem, severity: Severity = "error") -> None:
+        self.sources[index].findings.append(Finding(self._shown(index, path), *problem, severity))

@@ -1,0 +1,87 @@
+"""Keeps thin shapes whole: a piece that would break or vanish in pixels is widened by the least that prevents it."""
+
+import cv2
+import numpy as np
+import shapely
+from pycocotools import mask as coco_mask
+
+from powerdata.geometry.raster import Rings, rings_of, rle_of
+from powerdata.geometry.repair import joined, polygons_in, width_of
+
+HAIRLINE = 1.25
+"""A mean width under which pixel centres can slip through, given pycocotools' rounding to fifths of a pixel."""
+
+# A disc of the last radius covers a pixel centre wherever it lies, so the search always ends well.
+_MARGINS = (0.04, 0.08, 0.12, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.9)
+_SHORTFALL = 2.0
+
+
+def whole_rings(
+    shape: shapely.Geometry,
+    inside: shapely.Geometry,
+    frame: shapely.Polygon,
+    size: tuple[int, int],
+    decimals: int | None,
+    shrunk: bool,
+) -> Rings:
+    """Return the rings of `inside`, the part of `shape` within `frame`, as they are to be written.
+
+    The rings themselves are judged, on an image of the real `size`, because a moved copy is rounded differently.
+    """
+    rings = []
+    for piece in _connected(inside):
+        drawn = rings_of(piece, decimals)
+        width = float(width_of(piece))
+        if (shrunk or width < HAIRLINE) and _breaks(drawn, piece, width, size) and not _grazes(piece, shape, frame):
+            for margin in _MARGINS:
+                widened = shapely.buffer(piece, margin, join_style="mitre", mitre_limit=1.5)
+                drawn = rings_of(shapely.intersection(widened, frame), decimals)
+                if not _breaks(drawn, piece, width, size):
+                    break
+        rings += drawn
+    return rings
+
+
+def _connected(shape: shapely.Geometry) -> list[shapely.Geometry]:
+    """Return the shape's pieces. Polygons that meet at a point, as a traced diagonal's do, are one piece."""
+    polygons = polygons_in(shape)
+    if len(polygons) < 2:
+        return polygons
+    leaders = list(range(len(polygons)))
+
+    def leader(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = leaders[leaders[index]]
+            index = leaders[index]
+        return index
+
+    for a, b in shapely.STRtree(polygons).query(polygons, "dwithin", 1e-6).T.tolist():
+        leaders[leader(a)] = leader(b)
+    pieces: dict[int, list[shapely.Polygon]] = {}
+    for index, polygon in enumerate(polygons):
+        pieces.setdefault(leader(index), []).append(polygon)
+    return [joined(members) for members in pieces.values()]
+
+
+def _breaks(rings: Rings, piece: shapely.Geometry, width: float, size: tuple[int, int]) -> bool:
+    """Would the pixels be none, or in several pieces, or stop short of a hairline's ends?"""
+    if not rings:
+        return True
+    rle = rle_of(rings, size[1], size[0])
+    x, y, across, down = map(int, coco_mask.toBbox(rle))
+    if not across:
+        return True
+    if width < 1 and np.abs(shapely.bounds(piece) - (x, y, x + across, y + down)).max() > _SHORTFALL:
+        return True
+    columns = coco_mask.decode(rle).T[x : x + across, y : y + down]
+    return len(cv2.findContours(columns, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]) > 1
+
+
+def _grazes(piece: shapely.Geometry, shape: shapely.Geometry, frame: shapely.Polygon) -> bool:
+    """Is the piece a sliver that the frame shaved off a shape whose body lies outside?"""
+    outline = shapely.boundary(piece)
+    cut = shapely.intersection(outline, shapely.buffer(frame.exterior, 1e-6)).length
+    if not cut or shapely.area(piece) > 0.99 * shapely.area(shape):
+        return False
+    speck = outline.length < 4
+    return bool(speck or (cut > 0.25 * outline.length and width_of(piece) < 0.45 * width_of(shape)))

@@ -1,0 +1,72 @@
+"""The one rasteriser: shapes become COCO rings, and pycocotools turns rings into pixels."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from pycocotools import mask as coco_mask
+
+from powerdata.geometry.repair import polygons_in
+from powerdata.shots import Floats, Pixels
+
+Rings = list[list[float]]
+Rle = Any
+
+warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
+
+
+def rings_of(geometry: shapely.Geometry, decimals: int | None = None) -> Rings:
+    """Return one flat, open ring for each part. COCO has no holes, so each is joined to its outline as a keyhole.
+
+    >>> rings_of(shapely.Polygon([(10, 10), (110, 10), (110, 12)]))
+    [[10.0, 10.0, 110.0, 10.0, 110.0, 12.0]]
+    """
+    rings = []
+    for polygon in polygons_in(geometry):
+        points = _keyholed(polygon) if shapely.get_num_interior_rings(polygon) else _open_ring(polygon)
+        rings.append((points if decimals is None else points.round(decimals)).ravel().tolist())
+    return rings
+
+
+def rle_of(rings: Rings, height: int, width: int) -> Rle:
+    """Return the pixels whose centres lie inside any of the rings.
+
+    >>> int(mask_of([rle_of([[10, 10, 110, 10, 110, 12, 10, 12]], 20, 200)], 20, 200).sum())
+    200
+    """
+    return union_of(coco_mask.frPyObjects(rings, height, width))
+
+
+def union_of(rles: Sequence[Rle]) -> Rle:
+    return rles[0] if len(rles) == 1 else coco_mask.merge(list(rles))
+
+
+def mask_of(rles: Sequence[Rle], height: int, width: int) -> Pixels:
+    """Return the union of the RLEs as an array of 0 and 1."""
+    if not rles:
+        return np.zeros((height, width), np.uint8)
+    # pycocotools returns columns first, and OpenCV transposes several times as fast as numpy copies.
+    return np.asarray(cv2.transpose(coco_mask.decode(union_of(rles)).T), np.uint8)
+
+
+def _open_ring(ring: shapely.Geometry) -> Floats:
+    return np.asarray(shapely.get_coordinates(ring)[:-1])
+
+
+def _keyholed(polygon: shapely.Polygon) -> Floats:
+    outline, *holes = shapely.get_rings(polygon)
+    points = _open_ring(outline)
+    # Outer holes first, so that an inner one is reached by a short cut from its neighbour.
+    for index in np.argsort(shapely.distance(outline, shapely.get_point(holes, 0)), kind="stable"):
+        hole = _open_ring(holes[index])
+        outer = _nearest(points, hole[0])
+        inner = _nearest(hole, points[outer])
+        points = np.concatenate([points[: outer + 1], hole[inner:], hole[: inner + 1], points[outer:]])
+    return points
+
+
+def _nearest(points: Floats, point: Floats) -> int:
+    return int(np.square(points - point).sum(axis=1).argmin())

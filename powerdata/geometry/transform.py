@@ -1,0 +1,59 @@
+"""3x3 matrices on pixel coordinates, whose origin is the top-left corner of the top-left pixel."""
+
+import math
+
+import numpy as np
+import shapely
+
+from powerdata.shots import Floats, Geometries
+
+
+def translation(x: float, y: float) -> Floats:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float)
+
+
+def scaling(x: float, y: float) -> Floats:
+    return np.array([[x, 0, 0], [0, y, 0], [0, 0, 1]], float)
+
+
+def rotation(degrees: float) -> Floats:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def uprighting(orientation: int, width: int, height: int) -> Floats:
+    """Return the matrix from a photo's stored frame to its upright one, which is `width` by `height`.
+
+    >>> move_points(np.array([[0.0, 0.0]]), uprighting(6, 30, 40))
+    array([[30.,  0.]])
+    """
+    matrix = np.eye(3)[[1, 0, 2]] if orientation > 4 else np.eye(3)
+    if orientation in (2, 3, 6, 7):
+        matrix = translation(width, 0) @ scaling(-1, 1) @ matrix
+    if orientation in (3, 4, 7, 8):
+        matrix = translation(0, height) @ scaling(1, -1) @ matrix
+    return matrix
+
+
+def is_affine(matrix: Floats) -> bool:
+    return bool(matrix[2].tolist() == [0, 0, 1])
+
+
+def least_scale(matrix: Floats) -> float:
+    """Return the factor by which the most shrunk direction is scaled."""
+    (a, b), (c, d) = matrix[:2, :2].tolist()
+    return abs(math.hypot(a + d, c - b) - math.hypot(a - d, c + b)) / 2
+
+
+def corners(left: float, top: float, right: float, bottom: float) -> Floats:
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
+
+
+def move_points(points: Floats, matrix: Floats) -> Floats:
+    moved = points @ matrix[:, :2].T + matrix[:, 2]
+    return moved[:, :2] if is_affine(matrix) else moved[:, :2] / moved[:, 2:]
+
+
+def move(geometries: Geometries, matrix: Floats) -> Geometries:
+    """Return the shapes moved by a matrix."""
+    return np.asarray(shapely.transform(geometries, lambda points: move_points(points, matrix)), object)

@@ -1,0 +1,108 @@
+"""Lists every problem in sources or in a dataset, and changes neither."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+from msgspec import Struct
+
+from powerdata import photos
+from powerdata.errors import Finding, PowerdataError, Unreadable
+from powerdata.files import PathLike, as_text
+from powerdata.formats.cache import Cache, Remembered
+from powerdata.formats.classes import class_table
+from powerdata.formats.entries import Problem
+from powerdata.formats.options import Reading
+from powerdata.formats.sources import Source
+from powerdata.pipeline import state
+from powerdata.pipeline.commit import locked
+from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, held_dataset, sources_here
+from powerdata.pipeline.edits import ReadOptions, edited_reading
+from powerdata.pipeline.intake import Intake, take_in
+from powerdata.pipeline.jobs import photo_bytes
+from powerdata.pipeline.proof import proven
+from powerdata.pipeline.recipe import with_paths
+from powerdata.pipeline.workers import Workers
+from powerdata.progress import counted
+from powerdata.shots import Category, Shot
+
+
+class Checked(Struct):
+    ok: bool
+    """There is no error."""
+    shots: int
+    shapes: dict[str, int]
+    """How many of each class."""
+    findings: list[Finding]
+
+
+def check(
+    *paths: PathLike, workers: int | None = None, scheduler: str | None = None, **options: Unpack[ReadOptions]
+) -> Checked:
+    """Check sources, down to decoding each photo; or prove a dataset's rules and check what changed in its sources."""
+    root = find_dataset(*paths)
+    if root and len(paths) > 1:
+        raise PowerdataError(f"{root} is a dataset.\nCheck it by itself, and the sources in another command.")
+    with Workers(workers, scheduler) as pool:
+        if root:
+            with locked(root, writing=False):
+                shots, findings = _dataset(held_dataset(root), options, pool)
+        else:
+            named = [*dict.fromkeys(map(absolute, paths))] or [sources_here()]
+            reading = edited_reading(Reading(), options)
+            _, shots, findings = _sources({}, named, reading, Cache(pool.map), pool, set(), ())
+    shapes = Counter(shape.label for shot in shots for shape in shot.shapes)
+    ok = all(finding.severity != "error" for finding in findings)
+    return Checked(ok, len(shots), dict(sorted(shapes.items())), sorted(set(findings)))
+
+
+def _dataset(dataset: Dataset, options: Mapping[str, Any], pool: Workers) -> tuple[list[Shot], list[Finding]]:
+    root, built = dataset.root, dataset.shots_as_read
+    reading = edited_reading(with_paths(dataset.recipe, lambda path: absolute(path, root)).reading, options)
+    cache = Cache(pool.map, state.load(root, state.READ_CACHE, Remembered))
+    stored = dict(zip(dataset.sources, dataset.catalog.sources, strict=True))
+    decoded = {shot.photo.digest for shot in built.values()}
+    intake, _, findings = _sources(stored, [], reading, cache, pool, decoded, dataset.classes)
+    for path in sorted(intake.gone):
+        cure = "Only steps that redraw images need it. Name its new place with `powerdata build SOURCE -o DATASET`."
+        findings.append(Finding(as_text(path), "source-missing", "this source is not there.", cure, "note"))
+    before, now = ({(s.id, s.photo.digest, s.labels) for s in shots} for shots in (built.values(), intake.shots))
+    if changed := sorted({shot for shot, _, _ in before ^ now}):
+        cause = f"{counted(len(changed), 'shot')} changed in the sources since the build, such as {changed[0]}."
+        findings.append(Finding(state.MANIFEST, "out-of-date", cause, "Run `powerdata build`.", "warning"))
+    return list(dataset.shots.values()), findings + proven(dataset, pool)
+
+
+def _sources(
+    stored: Mapping[str, Source],
+    named: list[str],
+    reading: Reading,
+    cache: Cache,
+    pool: Workers,
+    decoded: set[str],
+    chosen: Sequence[Category],
+) -> tuple[Intake, list[Shot], list[Finding]]:
+    intake = take_in(stored, named, reading, cache, {})
+    new = [(shot, intake.file_of(shot)) for shot in intake.shots if shot.photo.digest not in decoded]
+    problems = pool.map(partial(_damage, reading.encoding), new, "Decoding photos")
+    if damaged := {shot.photo.digest: problem for (shot, _), problem in zip(new, problems, strict=True) if problem}:
+        intake = take_in(stored, named, reading, cache, damaged)
+    classes, findings = class_table(intake.shots, intake.categories, reading, chosen)
+    for index, source in enumerate(intake.sources):
+        for name in source.unlabelled:
+            file = as_text(Path(intake.names[index] if len(intake.names) > 1 else "", os.fsdecode(name)))
+            cure = "Label it, or take such photos as empty with --unlabelled empty."
+            findings.append(Finding(file, "unlabelled", "it has no reviewed annotation and is left out.", cure, "note"))
+    return intake, [classes.applied(shot) for shot in intake.shots], findings + intake.findings(reading)
+
+
+def _damage(encoding: str | None, item: tuple[Shot, str]) -> Problem | None:
+    shot, file = item
+    try:
+        photos.decode(photo_bytes(shot, file, encoding), shot.photo)
+    except Unreadable as error:
+        return error.args
+    return None

@@ -1,0 +1,197 @@
+"""Changes a dataset folder in one step, as far as the next command can tell.
+
+New files are first written to a work folder. A journal then lists the renames that put them in place, and once the
+journal exists, whoever opens the dataset next finishes them.
+"""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from powerdata.errors import PowerdataError
+from powerdata.files import STATE_FOLDER, on_disk, relative, write_whole
+from powerdata.pipeline.state import MANIFEST, read_manifest
+from powerdata.progress import counted, notify
+from powerdata.shots import digest
+
+WORK = f"{STATE_FOLDER}/work"
+EDITED = "edited"
+
+_JOURNAL = f"{STATE_FOLDER}/journal.msgpack"
+_LOCK = f"{STATE_FOLDER}/lock"
+_WAIT_SECONDS = 0.5
+
+
+class _Journal(msgspec.Struct):
+    clearings: list[tuple[str, str]] = []
+    arrivals: list[tuple[str, str]] = []
+
+
+@contextmanager
+def locked(root: Path, writing: bool) -> Iterator[None]:
+    """Hold the dataset, after finishing an interrupted commit. Readers share it; a writer has it alone."""
+    read_manifest(root)
+    unfinished = (root / _JOURNAL).exists()
+    if unfinished and not writing:
+        with locked(root, writing=True):
+            pass
+    if writing:
+        (root / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+        if not os.access(root / STATE_FOLDER, os.W_OK):
+            raise PowerdataError(f"{root}: the dataset is read-only.\nMake a variant of it elsewhere with -o.")
+    elif not (root / _LOCK).exists():
+        yield
+        return
+    # SQLite's lock works on every system, and a killed process cannot leave it behind.
+    with closing(sqlite3.connect(root / _LOCK, _WAIT_SECONDS, isolation_level=None)) as lock:
+        try:
+            lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE" if writing else "BEGIN; PRAGMA user_version")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise PowerdataError(f"{root / _LOCK}: the dataset cannot be locked ({error}).") from None
+            cause = "the dataset is busy: another powerdata command is working on it."
+            raise PowerdataError(f"{root}: {cause}\nWait for it to end, then run this one again.") from None
+        if writing and (root / _JOURNAL).exists():
+            notify("Finishing a change that was interrupted.")
+            _apply(root, msgspec.msgpack.decode((root / _JOURNAL).read_bytes(), type=_Journal))
+        yield
+
+
+def names_in(root: Path, folder: str) -> set[str]:
+    """Return the dataset paths of the files in one of its folders."""
+    with suppress(FileNotFoundError):
+        return {f"{folder}/{name.decode(errors='replace')}" for name in os.listdir(os.fsencode(root / folder))}
+    return set()
+
+
+class Commit:
+    """The changes of one command. Names are paths in the dataset, and `ours` has the digest of each file we wrote."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.ours: dict[str, str] = {}
+        self.present = {name for folder in ("images", "masks", "annotations") for name in names_in(root, folder)}
+        self.present |= {name for name in ("shots.csv",) if (root / name).exists()}
+        self.written: list[str] = []
+        self.removed: list[str] = []
+        self._journal = _Journal()
+        self._edited: list[str] = []
+        (root / WORK).mkdir(exist_ok=True)
+        # A folder of its own keeps this command apart from the workers of a killed one.
+        self.folder = Path(tempfile.mkdtemp(dir=root / WORK))
+        self.folder.chmod((root / WORK).stat().st_mode)
+        for name in ("images", "masks", "annotations", "done", "old", STATE_FOLDER):
+            (self.folder / name).mkdir()
+        self._prefix = relative(self.folder, root)
+
+    def put(self, name: str, parts: Iterable[bytes]) -> str:
+        """Write a file, and return its digest."""
+        data = b"".join(parts)
+        (self.folder / name).write_bytes(data)
+        self.take(self._prefix, {name: (found := digest(data))})
+        return found
+
+    def put_state(self, name: str, data: bytes) -> None:
+        """Write a file that is ours whatever it holds, unless it is there already."""
+        with suppress(FileNotFoundError):
+            if (self.root / name).stat().st_size == len(data) and (self.root / name).read_bytes() == data:
+                return
+        (self.folder / name).write_bytes(data)
+        self._journal.arrivals.append((f"{self._prefix}/{name}", name))
+
+    def take(self, folder: str, files: Mapping[str, str]) -> None:
+        """Take files that wait in a work folder, but for those that would replace their own likeness."""
+        for name, new in files.items():
+            if name in self.present:
+                if self.ours.get(name) == new or (found := self._digest(name)) == new:
+                    continue
+                if found != self.ours.get(name):
+                    self._keep_edit(name)
+            self._journal.arrivals.append((f"{folder}/{name}", name))
+            self.written.append(name)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in self.present.intersection(names):
+            if self._digest(name) == self.ours[name]:
+                self._journal.clearings.append((name, f"{self._prefix}/old/{len(self.removed)}"))
+            else:
+                self._keep_edit(name)
+            self.removed.append(name)
+
+    def finish(self) -> None:
+        journal = self._journal
+        for name in self.present.intersection(self.written + self.removed):
+            if not name.startswith(("images/", "masks/")):
+                _require_closed(self.root / name)
+        for folder in ("images", "masks"):
+            # A first build moves each folder whole.
+            staged = {(f"{self._prefix}/{name}", name) for name in names_in(self.folder, folder)}
+            if staged and not os.path.lexists(self.root / folder) and staged.issubset(journal.arrivals):
+                others = [move for move in journal.arrivals if move not in staged]
+                journal.arrivals = [(f"{self._prefix}/{folder}", folder), *others]
+        journal.arrivals.sort(key=lambda move: move[1] == MANIFEST)
+        if journal.clearings or journal.arrivals:
+            write_whole(self.root / _JOURNAL, msgspec.msgpack.encode(journal))
+        _apply(self.root, journal)
+        if self._edited:
+            files = counted(len(self._edited), "file")
+            notify(
+                f"Moved {files} that powerdata had not written, such as {min(self._edited)}, to {self.root / EDITED}."
+            )
+
+    def _digest(self, name: str) -> str:
+        path = self.root / on_disk(name)
+        return digest(path.read_bytes()) if path.is_file() else ""
+
+    def _keep_edit(self, name: str) -> None:
+        places = (f"{EDITED}/{number}/{name}" for number in count(1))
+        self._journal.clearings.append((name, next(p for p in places if not os.path.lexists(self.root / on_disk(p)))))
+        self._edited.append(name)
+
+
+def _require_closed(path: Path) -> None:
+    try:
+        if os.access(path, os.W_OK) and path.is_file():
+            path.open("r+b").close()
+    except PermissionError:
+        raise _held_open(path, "Nothing was changed.") from None
+
+
+def _held_open(path: object, outcome: str) -> PowerdataError:
+    cause = "it cannot be replaced; another program, such as Excel, may hold it open."
+    return PowerdataError(f"{path}: {cause}\nClose it and run the command again. {outcome}")
+
+
+def _apply(root: Path, journal: _Journal) -> None:
+    """Do the renames. Each can be done twice without harm, so an interrupted call can be repeated."""
+    base = os.fsencode(root) + b"/"
+    for folder in {new.rpartition("/")[0] for _, new in journal.clearings}:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for moves in (journal.clearings, journal.arrivals):
+        for old, new in moves:
+            source, target = base + old.encode(), base + new.encode()
+            # Once a file has been cleared away, what stands in its place is the new one.
+            if moves is journal.clearings and os.path.lexists(target):
+                continue
+            try:
+                os.replace(source, target)
+            except FileNotFoundError:
+                if os.path.lexists(source):
+                    os.makedirs(os.path.dirname(target), exist_ok=True)
+                    os.replace(source, target)
+            except PermissionError:
+                held = old if moves is journal.clearings else new
+                raise _held_open(root / on_disk(held), "It will finish the change.") from None
+    (root / _JOURNAL).unlink(missing_ok=True)
+    with suppress(OSError):
+        (root / "masks").rmdir()
+    shutil.rmtree(root / WORK, ignore_errors=True)
+    for draft in (root / STATE_FOLDER).glob(".*.part"):
+        draft.unlink()

@@ -1,0 +1,172 @@
+"""Finds a dataset and reads it."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+
+from powerdata import photos
+from powerdata.errors import PowerdataError, Unreadable
+from powerdata.files import PathLike, as_text, on_disk
+from powerdata.formats.coco_types import Coco, CocoImage
+from powerdata.formats.discover import files_of
+from powerdata.pipeline.commit import locked
+from powerdata.pipeline.intake import Intake
+from powerdata.pipeline.jobs import photo_bytes
+from powerdata.pipeline.lists import list_names
+from powerdata.pipeline.state import CATALOG, Catalog, Manifest, is_dataset, load, mask_name, read_manifest
+from powerdata.shots import Pixels, Shot
+
+DEFAULT_FOLDER = "dataset"
+
+
+def absolute(path: PathLike, start: PathLike = "") -> str:
+    """Return a path with its links resolved, so that `..` in a stored path means what it did."""
+    return os.path.realpath(os.path.join(start, path))
+
+
+def find_dataset(*paths: PathLike) -> Path | None:
+    """Return the dataset among the paths or, without paths, the one around here. None means that they are sources."""
+    for path in paths:
+        if not os.path.exists(path):
+            raise PowerdataError(f"{as_text(path)}: there is no such file or folder.")
+    here = Path.cwd()
+    candidates = [Path(absolute(path)) for path in paths] or [here, here / DEFAULT_FOLDER, *here.parents]
+    found = list(dict.fromkeys(filter(is_dataset, candidates)))
+    if paths and len(found) > 1:
+        raise PowerdataError(f"{found[0]} and {found[1]} are both datasets.\nTo merge them, name their sources.")
+    return found[0] if found else None
+
+
+def sources_here() -> str:
+    """Return the current folder as the source of a command that was given no path."""
+    from powerdata.formats.documents import read_document
+
+    files = files_of(os.getcwd(), depth=1)
+    broken_too = (read_document(path, None, 4) for path in files.annotations)
+    if not files.masks and not any(document.entries or document.problem for document in broken_too):
+        cure = "Name a folder of labelled photos, or try `powerdata demo`."
+        raise PowerdataError(f"There is no dataset here, and no annotation in this folder or its subfolders.\n{cure}")
+    return absolute(".")
+
+
+def open_dataset(path: PathLike | None = None) -> "Dataset":
+    """Open the dataset at `path`, or the one in the current folder, above it or in ./dataset."""
+    root = find_dataset(*([] if path is None else [path]))
+    if root is None:
+        cause = "There is no dataset here." if path is None else f"{as_text(path)}: this is not a dataset."
+        raise PowerdataError(f"{cause}\nMake one with `powerdata build FOLDER`, or name one.")
+    with locked(root, writing=False):
+        return held_dataset(root)
+
+
+def held_dataset(root: Path) -> "Dataset":
+    """Open a dataset whose lock the caller holds."""
+    manifest = read_manifest(root)
+    if manifest is None:
+        raise unfinished(root)
+    catalog = load(root, CATALOG, Catalog)
+    if catalog is None or len(catalog.sources) != len(manifest.sources):
+        raise PowerdataError(f"{root / CATALOG}: the file is missing or out of date.\nRun `powerdata build`.")
+    return Dataset(root, manifest, catalog)
+
+
+def unfinished(root: Path) -> PowerdataError:
+    cure = "Run the command that began it again, with its sources; it goes on where it stopped."
+    return PowerdataError(f"{root}: there is no dataset yet, because its first build was interrupted.\n{cure}")
+
+
+class Dataset:
+    """A dataset as it was when it was opened."""
+
+    def __init__(self, root: Path, manifest: Manifest, catalog: Catalog) -> None:
+        self.root, self.recipe, self.fingerprint = root, manifest.recipe, manifest.fingerprint
+        self.catalog = catalog
+        self.classes = list(catalog.classes.table)
+        self.status: dict[str, str] = dict(catalog.status)
+        self.places = catalog.deal.places if catalog.deal else {}
+        self.rule, self.overlaps, self.findings = manifest.grouping, catalog.overlaps, catalog.findings
+        self.sources = [absolute(path, root) for path in manifest.sources]
+        self._intake = Intake(self.sources, catalog.sources, catalog.source_names, set())
+
+    @cached_property
+    def shots_as_read(self) -> dict[str, Shot]:
+        """Every shot with its labels as they were written."""
+        return {shot.id: shot for shot in self._intake.shots}
+
+    @cached_property
+    def shots(self) -> dict[str, Shot]:
+        """Every shot, left-out ones too, with its labels as classes."""
+        return {name: self.catalog.classes.applied(shot) for name, shot in self.shots_as_read.items()}
+
+    @property
+    def unlabelled(self) -> list[Path]:
+        sources = enumerate(self.catalog.sources)
+        return [Path(self._intake.path_of(index, name)) for index, source in sources for name in source.unlabelled]
+
+    def lists(self) -> list[str]:
+        return list_names(self.recipe)
+
+    def coco(self, name: str = "all") -> Coco:
+        if name not in self.lists():
+            cure = f"It has {', '.join(self.lists())}; `powerdata split` makes more."
+            raise PowerdataError(f'{self.root}: the dataset has no list "{name}".\n{cure}')
+        path = self.root / "annotations" / f"{name}.json"
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=Coco)
+        except FileNotFoundError:
+            raise PowerdataError(f"{path}: the list is missing.\nRun `powerdata build` to write it again.") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise PowerdataError(
+                f"{path}: the list is damaged ({error}).\nDelete it and run `powerdata build`."
+            ) from None
+
+    def image_path(self, image: CocoImage) -> Path:
+        return self.root / "images" / on_disk(image.file_name)
+
+    def mask_path(self, image: CocoImage) -> Path:
+        return self.root / "masks" / on_disk(mask_name(image.file_name))
+
+    def photo_file(self, shot: Shot) -> Path | None:
+        return self._file(shot, shot.photo_path)
+
+    def annotation_file(self, shot: Shot) -> Path | None:
+        return self._file(shot, shot.annotation_path)
+
+    def photo_bytes(self, shot: Shot) -> bytes:
+        file = self._intake.file_of(shot)
+        try:
+            return photo_bytes(shot, file, self.recipe.reading.encoding)
+        except Unreadable as error:
+            cure = "Put the source back, or name its new place: powerdata build SOURCE -o DATASET"
+            raise PowerdataError(f"{as_text(file)}: {error.cause}\n{cure}") from None
+
+    def pixels(self, shot: Shot) -> Pixels:
+        """Return the upright photo: from its source or, failing that, pieced together from the dataset's images."""
+        try:
+            return photos.decode(self.photo_bytes(shot), shot.photo)
+        except PowerdataError:
+            if shot.id not in self._plain_images:
+                raise
+        canvas = np.zeros((shot.photo.height, shot.photo.width, 3), np.uint8)
+        for image, (x, y, width, height) in self._plain_images[shot.id]:
+            view = canvas[y : y + height, x : x + width]
+            view[:] = cv2.resize(photos.read_photo(self.image_path(image)), (width, height))[
+                : len(view), : view.shape[1]
+            ]
+        return canvas
+
+    @cached_property
+    def _plain_images(self) -> dict[str, list[tuple[CocoImage, tuple[int, int, int, int]]]]:
+        images: dict[str, list[tuple[CocoImage, tuple[int, int, int, int]]]] = {}
+        for image in self.coco().images:
+            if image.window:
+                images.setdefault(image.shots[0], []).append((image, image.window))
+        return images
+
+    def _file(self, shot: Shot, name: bytes) -> Path | None:
+        path = Path(self._intake.path_of(shot.source, name))
+        return path if name and path.is_file() else None

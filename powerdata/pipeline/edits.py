@@ -1,0 +1,172 @@
+"""Options as users give them, and the edit that each makes to a recipe. One that is left out keeps its stored value."""
+
+import codecs
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar
+
+import msgspec
+
+from powerdata.errors import PowerdataError, UsageError
+from powerdata.files import PathLike, as_text
+from powerdata.formats.classes import class_key
+from powerdata.formats.options import Reading
+from powerdata.pipeline.dataset import absolute
+from powerdata.pipeline.recipe import Augmenting, Lists, Resizing, Splitting, Tiling
+from powerdata.pipeline.split import read_lists
+
+Part = TypeVar("Part", bound=msgspec.Struct)
+Names = str | Sequence[str] | None
+
+
+class CommonOptions(TypedDict, total=False):
+    output: PathLike | None
+    forget: PathLike | Sequence[PathLike] | None
+    workers: int | None
+    scheduler: str | None
+
+
+class ReadOptions(TypedDict, total=False):
+    rename: Mapping[str, str] | Names
+    classes: Names
+    line_classes: Names
+    ignore_classes: Names
+    line_width: float | None
+    images: PathLike | None
+    encoding: str | None
+    skip_bad: bool | None
+    unlabelled: Literal["skip", "empty"] | None
+
+
+class TileOptions(TypedDict, total=False):
+    overlap: int | None
+    keep_empty: float | None
+
+
+class ResizeOptions(TypedDict, total=False):
+    fit: Literal["stretch", "keep"] | None
+
+
+class AugmentOptions(TypedDict, total=False):
+    copies: int | None
+    mosaic: int | None
+    rotate: float | None
+    brightness: float | None
+    noise: bool | None
+    blur: bool | None
+    warp: bool | None
+    min_visible: float | None
+    seed: int | None
+
+
+class SplitOptions(TypedDict, total=False):
+    ratio: str | Sequence[float] | None
+    folds: int | None
+    group_by: str | None
+    lists: PathLike | None
+    reshuffle: bool | None
+    seed: int | None
+
+
+def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """Return the options of one kind that have a value."""
+    return {name: options[name] for name in kind.__annotations__ if options.get(name) is not None}
+
+
+def edited_reading(reading: Reading, options: Mapping[str, Any]) -> Reading:
+    changes = given(options, ReadOptions)
+    for name in changes.keys() & {"classes", "line_classes", "ignore_classes"}:
+        changes[name] = _names(changes[name])
+    if "rename" in changes:
+        # Renames add up, since each mends another slip. OLD=OLD takes one back.
+        rules = {class_key(old): (old, new) for old, new in (*reading.rename, *_renames(changes["rename"]))}
+        changes["rename"] = sorted((old, new) for old, new in rules.values() if old != new)
+    if "images" in changes:
+        changes["images"] = _folder(changes["images"])
+    if "encoding" in changes:
+        try:
+            b"".decode(codecs.lookup(changes["encoding"]).name)
+            "a".encode(changes["encoding"])
+        except LookupError:
+            raise UsageError(f"--encoding: {changes['encoding']} is unknown. Try gbk, big5 or cp1252.") from None
+    return _edited(reading, changes)
+
+
+def edited_tiling(framing: Tiling | Resizing | None, size: int | None, options: Mapping[str, Any]) -> Tiling:
+    changes = given(options, TileOptions) | ({} if size is None else {"size": size})
+    return _edited(framing if isinstance(framing, Tiling) else Tiling(), changes)
+
+
+def edited_resizing(framing: Tiling | Resizing | None, size: int | None, options: Mapping[str, Any]) -> Resizing:
+    changes = given(options, ResizeOptions) | ({} if size is None else {"size": size})
+    return _edited(framing if isinstance(framing, Resizing) else Resizing(), changes)
+
+
+def edited_augmenting(augmenting: Augmenting | None, options: Mapping[str, Any]) -> Augmenting:
+    return _edited(augmenting or Augmenting(), given(options, AugmentOptions))
+
+
+def edited_splitting(splitting: Splitting | None, options: Mapping[str, Any]) -> Splitting:
+    changes = given(options, SplitOptions)
+    changes.pop("reshuffle", None)
+    if "ratio" in changes and "lists" in changes:
+        raise UsageError("Give --ratio or --lists, not both.")
+    if changes.get("folds") == 1:
+        raise UsageError("--folds takes 2 or more, or 0 for none.")
+    if "ratio" in changes:
+        changes |= {"ratio": _ratio(changes["ratio"]), "lists": None}
+    elif "lists" in changes:
+        folder = _folder(changes["lists"])
+        changes["lists"] = {"folder": folder, "entries": read_lists(Path(folder))}
+    return _edited(splitting or Splitting(), changes)
+
+
+def with_fresh_lists(splitting: Splitting | None) -> Splitting | None:
+    """Take in edits to the user's lists, where the files are still there."""
+    folder = splitting and splitting.lists and Path(splitting.lists.folder)
+    if splitting and folder and any((folder / f"{name}.txt").exists() for name in ("train", "val", "test")):
+        return msgspec.structs.replace(splitting, lists=Lists(str(folder), read_lists(folder)))
+    return splitting
+
+
+def _edited(part: Part, changes: Mapping[str, Any]) -> Part:
+    plain = {name: value.item() if hasattr(value, "item") else value for name, value in changes.items()}
+    try:
+        return msgspec.convert(msgspec.to_builtins(part) | plain, type(part))
+    except msgspec.ValidationError as error:
+        problem, _, field = str(error).replace("`", "").partition(" - at $.")
+        problem = problem.replace("int", "a whole number").replace("float", "a number")
+        raise UsageError(f"--{field.replace('_', '-')}: {problem}." if field else f"{problem.capitalize()}.") from None
+
+
+def _folder(path: PathLike) -> str:
+    if not os.path.isdir(path):
+        raise PowerdataError(f"{as_text(path)}: there is no such folder.")
+    return absolute(path)
+
+
+def _names(value: str | Iterable[str]) -> list[str]:
+    texts = [value] if isinstance(value, str) else value
+    return [name.strip() for text in texts for name in re.split("[,，]", as_text(text)) if name.strip()]
+
+
+def _renames(value: Mapping[str, str] | str | Iterable[str]) -> Iterable[tuple[str, str]]:
+    rules = [value] if isinstance(value, str) else value
+    for rule in rules:
+        old, new = (rule, value[rule]) if isinstance(value, Mapping) else as_text(rule).rpartition("=")[::2]
+        if not old.strip() or not new.strip():
+            raise UsageError(f'--rename takes OLD=NEW, such as cabel=cable, not "{rule}".')
+        yield old.strip(), new.strip()
+
+
+def _ratio(value: str | Sequence[float]) -> list[float]:
+    try:
+        shares = [float(share) for share in (re.split("[:,/：]", value) if isinstance(value, str) else value)]
+    except ValueError:
+        shares = []
+    if len(shares) not in (2, 3) or min(shares) < 0 or not 0 < sum(shares) < math.inf:
+        raise UsageError(f'--ratio takes the shares of train, val and test, such as 8:1:1, not "{value}".')
+    return [*shares, 0.0][:3]

@@ -1,0 +1,101 @@
+"""Which image goes in which list, and the lists as files."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import msgspec
+
+from powerdata.pipeline.recipe import Recipe
+from powerdata.pipeline.schedule import training_images
+from powerdata.pipeline.split import Place
+from powerdata.pipeline.state import FORMAT_VERSION, Image
+from powerdata.shots import Category
+
+SPLITS = ("train", "val", "test")
+
+
+def list_names(recipe: Recipe) -> list[str]:
+    if not recipe.splitting:
+        return ["all"]
+    folds = [f"fold{fold}_{side}" for fold in range(1, recipe.splitting.folds + 1) for side in SPLITS[:2]]
+    return ["all", *SPLITS, *folds]
+
+
+def shots_of(name: str, places: Mapping[str, Place]) -> set[str]:
+    """Return the shots that a list other than "all" may show."""
+    if name in SPLITS:
+        return {shot for shot, place in places.items() if place.split == name}
+    fold, _, side = name.removeprefix("fold").partition("_")
+    return {shot for shot, place in places.items() if place.fold and (place.fold == int(fold)) == (side == "val")}
+
+
+class Listing:
+    """The images of a dataset, numbered once for all its lists."""
+
+    def __init__(
+        self, jobs: Iterable[list[Image]], classes: Sequence[Category], places: Mapping[str, Place], recipe: Recipe
+    ) -> None:
+        self.classes, self.places = classes, places
+        self.images: list[Image] = []
+        self._thinned: set[str] = set()
+        for images in jobs:
+            self.images += images
+            if images and images[0].window and len(kept := training_images(images, recipe)) < len(images):
+                self._thinned |= {image.name for image in images} - {image.name for image in kept}
+        self.images.sort(key=lambda image: (image.window is None, image.name if image.window is None else ""))
+
+    def members(self, name: str) -> list[int]:
+        """Return the positions of a list's images."""
+        if name == "all":
+            return list(range(len(self.images)))
+        shots = shots_of(name, self.places)
+        if name.endswith("train"):
+            return [
+                i for i, im in enumerate(self.images) if shots.issuperset(im.shots) and im.name not in self._thinned
+            ]
+        return [i for i, image in enumerate(self.images) if image.window and image.shots[0] in shots]
+
+    def coco(self, members: list[int]) -> Iterator[bytes]:
+        """Yield a COCO file in parts."""
+        info = {"description": "powerdata dataset", "format_version": FORMAT_VERSION}
+        yield b'{"info":%b,"licenses":[],\n"categories":%b,\n"images":[\n' % (_ascii(info), _ascii(self.classes))
+        images, annotations = self._encoded
+        yield b",\n".join([images[index] for index in members])
+        yield b'\n],\n"annotations":[\n'
+        yield b",\n".join(filter(None, [annotations[index] for index in members]))
+        yield b"\n]}\n"
+
+    @cached_property
+    def _encoded(self) -> tuple[list[bytes], list[bytes]]:
+        ids = {category.name: category.id for category in self.classes}
+        images, annotations, count = [], [], 0
+        for number, image in enumerate(self.images, 1):
+            record = {"id": number, "file_name": image.name, "width": image.width, "height": image.height}
+            images.append(
+                _ascii(record | {"shots": image.shots, "augmented": not image.window, "window": image.window})
+            )
+            own = [
+                b'{"id":%d,"image_id":%d,"category_id":%d,%b' % (count + index, number, ids[label], rest)
+                for index, (label, rest) in enumerate(zip(image.labels, image.annotations, strict=True), 1)
+            ]
+            annotations.append(b",\n".join(own))
+            count += len(own)
+        return images, annotations
+
+
+def shots_table(rows: Iterable[Sequence[object]]) -> bytes:
+    """Return shots.csv. The BOM makes Excel read UTF-8, and an apostrophe keeps it from running a name as a formula."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["shot", "path", "group", "split", "fold", "status"])
+    writer.writerows([f"'{cell}" if str(cell).lstrip()[:1] in tuple("=+-@") else cell for cell in row] for row in rows)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _ascii(value: object) -> bytes:
+    """pycocotools opens files in the computer's own encoding, so only ASCII is safe."""
+    fast = msgspec.json.encode(value)
+    return fast if fast.isascii() else json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()

@@ -1,0 +1,141 @@
+"""Works out which dataset a command changes, holds it, and runs the pipeline on it."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from powerdata.curate import verdicts
+from powerdata.errors import PowerdataError
+from powerdata.files import STATE_FOLDER, PathLike, as_text, to_json
+from powerdata.formats.classes import Classes, class_key
+from powerdata.formats.sources import Source
+from powerdata.pipeline.commit import WORK, locked
+from powerdata.pipeline.dataset import DEFAULT_FOLDER, absolute, find_dataset, sources_here, unfinished
+from powerdata.pipeline.edits import edited_reading, with_fresh_lists
+from powerdata.pipeline.recipe import Recipe, with_paths
+from powerdata.pipeline.run import Run
+from powerdata.pipeline.state import MANIFEST, Manifest, is_dataset, read_manifest
+from powerdata.pipeline.summary import Summary
+from powerdata.pipeline.workers import Workers
+
+Edit = Callable[[Recipe, Classes, bool], Recipe]
+"""Makes a new recipe from the stored one, the classes, and whether sources were named."""
+
+_SYSTEM_LITTER = {".ds_store", "thumbs.db", "desktop.ini"}
+
+
+def shape(paths: Sequence[PathLike], options: Mapping[str, Any], edit: Edit) -> Summary:
+    parent, root, named = _located(paths, options.get("output"))
+    # Wrong usage is told before any work is done.
+    edit(Recipe(edited_reading(Recipe().reading, options)), Classes(), False)
+    with ExitStack() as stack:
+        workers = stack.enter_context(Workers(options.get("workers"), options.get("scheduler")))
+        if parent != root:
+            stack.enter_context(locked(parent, writing=False))
+        stack.enter_context(_held(root))
+        manifest = read_manifest(parent)
+        if manifest is None and not named:
+            raise unfinished(parent)
+        manifest = manifest or Manifest()
+        stored = [absolute(path, parent) for path in manifest.sources]
+        if parent != root:
+            _require_variant(root, stored)
+        recipe = with_paths(manifest.recipe, lambda path: absolute(path, parent))
+        recipe = structs.replace(recipe, splitting=with_fresh_lists(recipe.splitting))
+        judged = sorted({*verdicts.read_verdicts(parent), *verdicts.read_verdicts(root)})
+
+        run = Run(root, parent, recipe, judged, workers)
+        if parent != root and judged:
+            run.commit.put_state(verdicts.FILE_NAME, to_json(verdicts.Verdicts(verdicts=judged)))
+        known: list[Source | None] = [*run.old.sources] if len(run.old.sources) == len(stored) else [None] * len(stored)
+        sources = _without(dict(zip(stored, known, strict=True)), options.get("forget") or ())
+
+        def checked_edit(recipe: Recipe, classes: Classes) -> Recipe:
+            _require_lines(recipe, classes, options)
+            return edit(recipe, classes, bool(named))
+
+        return run(
+            sources, named, edited_reading(recipe.reading, options), checked_edit, bool(options.get("reshuffle"))
+        )
+
+
+def _located(paths: Sequence[PathLike], output: PathLike | None) -> tuple[Path, Path, list[str]]:
+    """Return the dataset to start from, the one to write, and the sources that were named."""
+    parent = find_dataset(*paths)
+    named = [path for path in dict.fromkeys(map(absolute, paths)) if Path(path) != parent]
+    root = Path(absolute(output)) if output is not None else None
+    if not paths and root and (root / MANIFEST).exists() and (parent is None or not (parent / MANIFEST).exists()):
+        parent = root
+    if not paths and parent and not (parent / MANIFEST).exists():
+        # Running the first command again must resume it, and its source was the current folder.
+        with locked(parent, writing=False), suppress(PowerdataError):
+            named = [] if (parent / MANIFEST).exists() or parent == Path.cwd() else [sources_here()]
+    elif not paths and parent is None:
+        named = [sources_here()]
+    root = root or parent or (Path.cwd() if is_dataset(Path.cwd()) else Path(absolute(DEFAULT_FOLDER)))
+    if root.exists() and not is_dataset(root):
+        if not root.is_dir() or any(name.lower() not in _SYSTEM_LITTER for name in os.listdir(root)):
+            raise PowerdataError(
+                f"{root}: it is not empty and is not a dataset.\nChoose a new or empty folder with -o."
+            )
+    for path in map(Path, named):
+        if path.is_relative_to(root):
+            raise PowerdataError(f"{path}: this source lies inside the dataset {root}.\nChoose another folder with -o.")
+    return parent if parent and (not named or (parent / MANIFEST).exists()) else root, root, named
+
+
+@contextmanager
+def _held(root: Path) -> Iterator[None]:
+    """Lock the dataset. If a first build is refused, nothing is left of it; if it is interrupted, its work is kept."""
+    is_new, created = not is_dataset(root), [folder for folder in (root, *root.parents) if not folder.exists()]
+    refused = False
+    try:
+        with locked(root, writing=True):
+            try:
+                yield
+            except BaseException as error:
+                begun = any((root / WORK).glob("*/done/*")) or (root / STATE_FOLDER / "journal.msgpack").exists()
+                refused = is_new and (not begun or getattr(error, "findings", None) is not None)
+                if not begun:
+                    shutil.rmtree(root / WORK, ignore_errors=True)
+                raise
+    finally:
+        if refused:
+            shutil.rmtree(root / STATE_FOLDER, ignore_errors=True)
+            with suppress(OSError):
+                for folder in created:
+                    folder.rmdir()
+
+
+def _require_variant(root: Path, sources: list[str]) -> None:
+    """A variant may be made again, but an unrelated dataset is never replaced."""
+    manifest = read_manifest(root)
+    if manifest and not {absolute(path, root) for path in manifest.sources} <= set(sources):
+        raise PowerdataError(f"{root}: it is a dataset of other sources.\nChoose a new folder with -o.")
+
+
+def _without(sources: dict[str, Source | None], forget: PathLike | Sequence[PathLike]) -> dict[str, Source | None]:
+    for path in [forget] if isinstance(forget, str | os.PathLike) else forget:
+        matches = [s for s in sources if s == absolute(path)] or [s for s in sources if Path(s).name == os.fspath(path)]
+        if len(matches) != 1:
+            known = ", ".join(map(as_text, sources)) or "none"
+            raise PowerdataError(f"{as_text(path)}: this is not one of the dataset's sources.\nThey are: {known}.")
+        del sources[matches[0]]
+    return sources
+
+
+def _require_lines(recipe: Recipe, classes: Classes, options: Mapping[str, Any]) -> None:
+    """A slip in a class name must not give empty masks or an empty dataset."""
+    present = {class_key(name) for name in classes.names.values()}
+    lines = recipe.reading.line_classes or () if options.get("line_classes") else ()
+    unknown = [name for name in lines if class_key(name) not in present]
+    if options.get("classes") and present.isdisjoint(map(class_key, recipe.reading.classes)):
+        unknown += recipe.reading.classes
+    if unknown:
+        cure = "`powerdata check` lists the classes. Nothing was changed."
+        raise PowerdataError(f'No shape is of the class "{unknown[0]}".\n{cure}')

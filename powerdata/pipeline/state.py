@@ -1,0 +1,114 @@
+"""What a dataset stores besides its images and lists."""
+
+import os
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from powerdata.curate.scenes import Overlap
+from powerdata.errors import Finding, PowerdataError
+from powerdata.files import STATE_FOLDER, read_stored
+from powerdata.formats.classes import Classes
+from powerdata.formats.sources import Source
+from powerdata.pipeline.recipe import Recipe
+from powerdata.pipeline.split import Deal
+from powerdata.shots import Category
+
+T = TypeVar("T")
+Status = Literal["ok", "rejected", "relabel", "cleaned", "unlisted", "held out"]
+
+FORMAT_VERSION = 1
+"""Covers powerdata.json and every file in the state folder."""
+
+MANIFEST = "powerdata.json"
+CATALOG = f"{STATE_FOLDER}/catalog.msgpack"
+IMAGES = f"{STATE_FOLDER}/images.msgpack"
+FEATURES = f"{STATE_FOLDER}/features.msgpack"
+READ_CACHE = f"{STATE_FOLDER}/read-cache.msgpack"
+
+
+class Manifest(Struct):
+    """powerdata.json. Paths are relative to the dataset."""
+
+    format_version: int = FORMAT_VERSION
+    sources: list[str] = []
+    recipe: Recipe = Recipe()
+    classes: tuple[Category, ...] = ()
+    grouping: str = ""
+    fingerprint: str = ""
+
+
+class Image(Struct, array_like=True, gc=False):
+    """One written image. Its annotations are kept as JSON without their ids, so that lists are written by joining."""
+
+    name: str
+    width: int
+    height: int
+    shots: tuple[str, ...]
+    window: tuple[int, int, int, int] | None
+    digest: str
+    mask_digest: str
+    labels: tuple[str, ...]
+    annotations: tuple[bytes, ...]
+
+    def files(self) -> dict[str, str]:
+        """Return the digest of each of its files, by its path in the dataset."""
+        mask = {f"masks/{mask_name(self.name)}": self.mask_digest} if self.mask_digest else {}
+        return {f"images/{self.name}": self.digest, **mask}
+
+
+Images = dict[str, list[Image]]
+"""The images of each job, by the job's key."""
+
+
+class Written(Struct, array_like=True):
+    inputs: str
+    digest: str
+
+
+class Catalog(Struct):
+    """Everything known about the shots, so that the dataset works without its sources."""
+
+    sources: list[Source] = []
+    source_names: list[str] = []
+    classes: Classes = Classes()
+    status: dict[str, Status] = {}
+    deal: Deal | None = None
+    overlaps: list[Overlap] = []
+    compared: str = ""
+    """A digest of the set of photos among which `overlaps` were looked for."""
+    damaged: dict[str, tuple[str, str, str]] = {}
+    findings: list[Finding] = []
+    files: dict[str, Written] = {}
+
+
+def mask_name(image_name: str) -> str:
+    return image_name.rpartition(".")[0] + ".png"
+
+
+def is_dataset(folder: Path) -> bool:
+    """Is there a dataset, or the start of one that was interrupted?"""
+    return os.path.isfile(folder / MANIFEST) or os.path.isdir(folder / STATE_FOLDER)
+
+
+def read_manifest(root: Path) -> Manifest | None:
+    return read_stored(root / MANIFEST, Manifest, FORMAT_VERSION) if (root / MANIFEST).exists() else None
+
+
+def packed(value: object) -> bytes:
+    return msgspec.msgpack.encode(value, order="deterministic")
+
+
+def load(root: Path, name: str, kind: type[T]) -> T | None:
+    """Read a file of the state folder. All but the catalog can be made again, so damage to them counts as absence."""
+    try:
+        return msgspec.msgpack.decode((root / name).read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        if name != CATALOG:
+            return None
+        cure = "Restore it from a backup, or delete it and run `powerdata build`, which deals the split afresh."
+        raise PowerdataError(f"{root / name}: the file is damaged ({error}).\n{cure}") from None

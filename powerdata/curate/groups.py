@@ -20,7 +20,7 @@ COUNTER = "counter"
 _NUMBERED = re.compile(r"(.*?)[\s_.-]*\(?(\d+)\)?(?:_[a-z])?", re.IGNORECASE | re.DOTALL)
 # Newer DJI cameras put each photo's own time before the counter, and Roboflow puts a hash after the name.
 _NOISE = re.compile(r"(?<=^DJI)_\d{14}(?=_\d)|_(?:jpe?g|png)\.rf\.\w+$", re.IGNORECASE)
-_CAMERA_PREFIXES = frozenset({"", "dji", "img", "dsc", "dscf", "dscn", "_dsc", "p", "frame", "image", "photo"})
+_CAMERA_PREFIXES = frozenset({"", "dji", "img", "dsc", "dscf", "dscn", "_dsc", "frame", "image", "photo"})
 
 
 def pattern_of(group_by: str) -> re.Pattern[str]:

@@ -50,6 +50,10 @@ class Ties:
         """The number of shots in a stretch."""
         return max(1, round(len(self.shots) / STRETCHES))
 
+    @property
+    def large(self) -> float:
+        return max(1, LARGE * len(self.shots))
+
     @cached_property
     def rank(self) -> dict[str, int]:
         """Each shot's place in the order of taking: by time where there is one, else by name."""
@@ -64,22 +68,23 @@ class Ties:
 
     def stretches(self, group: Group) -> list[Group]:
         """Cut a run between its scenes, so that no overlapping views are parted."""
-        return self._packed(self.scenes(sorted(group.shots, key=self.rank.__getitem__)))
+        return self.packed(self.scenes(sorted(group.shots, key=self.rank.__getitem__)))
 
     def pieces(self, scene: Group) -> list[Group]:
         """Cut a chain of overlapping views, in whichever order parts the fewest of them."""
         taken = sorted(scene.shots, key=self.rank.__getitem__)
         order = min(taken, list(self._walk(taken)), key=self._parted)
-        return self._packed(components(order, self.copies))
+        return self.packed(components(order, self.copies))
 
     def travels(self, scene: Group) -> bool:
         """Tell a flight along a line from a hover, all of whose frames show the same thing."""
         return max(self._walk(sorted(scene.shots)).values()) > TRAVEL
 
-    def _packed(self, units: list[list[str]]) -> list[Group]:
-        packed = [Group([], cut=True)]
+    def packed(self, units: Iterable[list[str]]) -> list[Group]:
+        """Put consecutive units together into stretches."""
+        packed: list[Group] = []
         for unit in units:
-            if packed[-1].shots and len(packed[-1].shots) + len(unit) > self.length:
+            if not packed or len(packed[-1].shots) + len(unit) > self.length:
                 packed.append(Group([], cut=True))
             packed[-1].shots += unit
         return packed
@@ -141,7 +146,7 @@ def choose(shots: Sequence[Shot], overlaps: Sequence[Overlap], shares: Sequence[
 
 def refine(ties: Ties, groups: list[Group], others: Sequence[int], shares: Sequence[float]) -> list[Group]:
     """Cut as little as makes enough groups, counting groups of the sizes `others`, which stay as they are."""
-    large = max(1, LARGE * len(ties.shots))
+    whole, large, parts = groups, ties.large, sum(share > 0 for share in shares)
 
     def lacking() -> bool:
         return not enough([*others, *(len(group.shots) for group in groups)], shares)
@@ -158,7 +163,10 @@ def refine(ties: Ties, groups: list[Group], others: Sequence[int], shares: Seque
         if not lacking():
             break
         groups = replaced([group])
-    # A fixed camera: with nothing else to put in a part, its frames are parted by time.
-    if len(groups) + len(others) < sum(share > 0 for share in shares):
-        groups = replaced([group for group in groups if len(group.shots) >= STRETCHES / 2], chains=True)
+    if lacking() and len(whole) + len(others) >= parts:
+        # Cutting did not make enough, so it would only leak.
+        return whole
+    if len(groups) + len(others) < parts:
+        # A fixed camera: with nothing else to put in a part, its frames are parted by time.
+        return replaced([group for group in groups if len(group.shots) >= STRETCHES / 2], chains=True)
     return groups

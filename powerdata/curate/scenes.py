@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from powerdata.curate.groups import components
-from powerdata.curate.scenes_features import VERSION, describe, unpack
+from powerdata.curate.scenes_features import VERSION, describe, turns, unpack
 from powerdata.curate.scenes_match import compare
-from powerdata.curate.scenes_shortlist import Ints, shortlist
+from powerdata.curate.scenes_shortlist import shortlist
 
 __all__ = ["VERSION", "Overlap", "describe", "find_overlaps"]
 
@@ -46,7 +46,7 @@ def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap
     scenes = np.arange(len(names))
     found: dict[tuple[int, int], Overlap] = {}
     for _ in range(ROUNDS):
-        tried = _likeliest(scenes[pairs])
+        tried = np.unique(np.flatnonzero(turns(scenes[pairs].ravel()) < PARTNERS) // 2)
         chosen = [(a, b) for a, b in pairs[tried].tolist()]
         if not chosen:
             break
@@ -62,14 +62,6 @@ def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap
         pairs = np.delete(pairs, tried, axis=0)
         pairs = pairs[scenes[pairs[:, 0]] != scenes[pairs[:, 1]]]
     return sorted(found.values())
-
-
-def _likeliest(pairs: Ints) -> Ints:
-    """Return the rows that are among the first few of either of their two members."""
-    flat = pairs.ravel()
-    order = np.argsort(flat, kind="stable")
-    ranks = np.arange(len(flat)) - np.searchsorted(flat[order], flat[order])
-    return np.unique(order[ranks < PARTNERS] // 2)
 
 
 def _compare_all(pairs: list[tuple[bytes, bytes]]) -> list[tuple[int, float] | None]:

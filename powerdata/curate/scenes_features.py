@@ -28,24 +28,41 @@ class Features(NamedTuple):
 
 
 def describe(pixels: Pixels) -> bytes:
-    """Return the features of an upright RGB photo, 17 kB at most; none for one too small to show a scene."""
+    """Return the features of an upright RGB photo, 18 kB at most; none for one too small to show a scene."""
     height, width = pixels.shape[:2]
-    scale = min(1.0, math.sqrt(width * height / (WIDTH * HEIGHT)))
+    # A small photo gets a smaller thumbnail, so that describing it stays cheap beside writing it.
+    scale = min(1.0, 0.75 * math.sqrt(width * height / (WIDTH * HEIGHT)))
     if scale * WIDTH < _SMALLEST:
         return b""
     size = round(WIDTH * scale), round(HEIGHT * scale)
     grey = _thumbnail(pixels, size[::-1] if height > width else size)
     grey = cv2.rotate(grey, cv2.ROTATE_90_CLOCKWISE) if height > width else grey
-    orb = cv2.ORB.create(round(CORNERS * scale**2), 1.3, 3, _BORDER, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=12)
-    corners, descriptors = orb.detectAndCompute(grey, None)
     # The median takes out cables and lettering, which look alike over any ground.
     ground = cv2.medianBlur(cv2.resize(grey, (SKETCH[0] * 3, SKETCH[1] * 3), interpolation=cv2.INTER_LINEAR), 5)
-    sketch = cv2.resize(ground, SKETCH, interpolation=cv2.INTER_AREA).tobytes()
+    sketch = cv2.resize(ground, SKETCH, interpolation=cv2.INTER_AREA)
+    return sketch.tobytes() + _corners(grey, round(CORNERS * scale**2))
+
+
+def _corners(grey: cv2.typing.MatLike, most: int) -> bytes:
+    """Return corners from all over the photo. The strongest alone would all lie on a pole or a caption."""
+    orb = cv2.ORB.create(3 * most, 1.3, 3, _BORDER, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=12)
+    corners, descriptors = orb.detectAndCompute(cv2.createCLAHE(3.0, (6, 4)).apply(grey), None)
     if not corners:
-        return sketch
-    points = np.column_stack([cv2.KeyPoint.convert(corners), [corner.angle for corner in corners]])
-    rows = np.column_stack([descriptors, (points * 256 / (*size, 360)).clip(0, 255).astype(np.uint8)])
-    return sketch + rows[:CORNERS].tobytes()
+        return b""
+    angles, strengths = np.array([(corner.angle, corner.response) for corner in corners]).T
+    places = np.column_stack([cv2.KeyPoint.convert(corners), angles]) * 256 / (*grey.shape[::-1], 360)
+    rows = np.column_stack([descriptors, places.clip(0, 255).astype(np.uint8)])
+    rows = rows[np.lexsort((*rows[:, 32:].T, -strengths))]
+    cells = rows[:, 32] // 32 * 8 + rows[:, 33] // 32
+    return bytes(rows[np.argsort(turns(cells), kind="stable")[:most]].tobytes())
+
+
+def turns(values: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Return, for each value, how many equal ones come before it."""
+    order = np.argsort(values, kind="stable")
+    before = np.empty(len(values), np.int64)
+    before[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return before
 
 
 def _thumbnail(pixels: Pixels, size: tuple[int, ...]) -> cv2.typing.MatLike:

@@ -7,36 +7,50 @@ from numpy.typing import NDArray
 from powerdata.curate.scenes_features import HEIGHT, SKETCH, WIDTH, Features, bands
 from powerdata.shots import Floats
 
-INLIERS = 12
-AGREEMENT = 0.3
-STILL_AGREEMENT = 0.75
-"""Asked of two views that have not moved, because there a caption or a repeated layout agrees too."""
+Detail = NDArray[np.float32]
+
+INLIERS = 10
+AGREEMENT = 0.58
+"""How well the sketches must agree, from 0 for chance to 1."""
+WIDE_AGREEMENT = 0.4
+"""Enough where the corners lie in `WIDE` cells or more. One tower or fence that looks like another fills fewer."""
+WIDE = 14
+STILL_CORRELATION = 0.82
 
 _SIZE = np.array([WIDTH, HEIGHT])
 _CELL = 8
+_SHRINK = SKETCH[0] / WIDTH
+# Points are stored to 1.7 px.
 _STILL = 2.6
+# Captions and logos keep to the edges, so over a blank sky they leave the middle 20 cells empty.
+_MIDDLE, _LEAST_MIDDLE = np.s_[1:-1, 2:-2], 8
+_LEAST_SHARED = 6 * _CELL**2
 
 
 def compare(a: Features, b: Features) -> tuple[int, float] | None:
     """Return the corners that agree and how far the view moved, in frames; None for different ground.
 
-    Corners propose how one view maps onto the other, and the sketches must then look alike over most of the overlap.
+    Corners propose how one view maps onto the other, and the sketches must then look alike all over the overlap.
+    Corners that did not move propose nothing, because a caption's never do.
     """
     first, second = _matches(a, b)
+    details = bands(a.sketch), bands(b.sketch)
     moved = np.abs(first - second).max(1) > _STILL
-    if agreement(a, b, np.eye(3)) >= STILL_AGREEMENT:
+    if _same_view(*details):
         return int((~moved).sum()), 0.0
-    if moved.sum() < INLIERS:
+    first, second = first[moved], second[moved]
+    if len(first) < INLIERS:
         return None
-    mapping, agree = cv2.findHomography(first[moved], second[moved], cv2.USAC_FAST, 4.0, maxIters=300, confidence=0.98)
+    mapping, agree = cv2.findHomography(first, second, cv2.USAC_FAST, 4.0, maxIters=300, confidence=0.98)
     if mapping is None:
         return None
-    kept = agree.ravel() > 0
+    first, second = first[agree.ravel() > 0], second[agree.ravel() > 0]
     # ORB finds one corner at several scales.
-    inliers = len(np.unique(first[moved][kept] // 4 @ (1, WIDTH)))
-    if inliers < INLIERS or agreement(a, b, np.asarray(mapping, float)) < AGREEMENT:
+    inliers, cells = (len(np.unique(first // side @ (1, WIDTH))) for side in (4, _CELL / _SHRINK))
+    needed = WIDE_AGREEMENT if cells >= WIDE else AGREEMENT
+    if inliers < INLIERS or _agreement(*details, np.asarray(mapping, float)) < needed:
         return None
-    return inliers, round(float(np.median(np.abs((first - second)[moved][kept] / _SIZE).max(1))), 3)
+    return inliers, round(float(np.median(np.abs((first - second) / _SIZE).max(1))), 3)
 
 
 def _matches(a: Features, b: Features) -> tuple[Floats, Floats]:
@@ -45,22 +59,24 @@ def _matches(a: Features, b: Features) -> tuple[Floats, Floats]:
         return np.empty((0, 2)), np.empty((0, 2))
     apart, nearest = cv2.batchDistance(a.descriptors, b.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2)
     clear = (apart[:, 0] < 64) & (apart[:, 0] < 0.9 * apart[:, 1])
-    return (a.points[clear, :2] + 0.5) * _SIZE / 256, (b.points[nearest[clear, 0], :2] + 0.5) * _SIZE / 256
+    partners = nearest[clear, 0].astype(np.intp)
+    return (a.points[clear, :2] + 0.5) * _SIZE / 256, (b.points[partners, :2] + 0.5) * _SIZE / 256
 
 
-def agreement(a: Features, b: Features, mapping: Floats) -> float:
-    """Return the median correlation of the cells that both views show."""
-    shrink = np.diag([SKETCH[0] / WIDTH, SKETCH[1] / HEIGHT, 1])
-    shrink[:2, 2] = -0.5
-    small = shrink @ mapping @ np.linalg.inv(shrink)
-    first = bands(a.sketch)
-    second = cv2.warpPerspective(
-        bands(b.sketch), small, SKETCH, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderValue=(np.nan,)
-    )
-
-    def cells(values: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.asarray(values.reshape(SKETCH[1] // _CELL, _CELL, -1, _CELL).mean((1, 3)))
-
-    energy = np.sqrt(cells(first * first) * cells(second * second))
+def _same_view(first: Detail, second: Detail) -> bool:
+    """Tell whether most cells that have any detail correlate, as from a fixed camera with people moving about."""
+    products = np.stack([first * second, first * first, second * second])
+    both, a, b = products.reshape(3, SKETCH[1] // _CELL, _CELL, -1, _CELL).mean((2, 4))
+    energy = np.sqrt(a * b)
     shown = energy > 0.1
-    return float(np.median(cells(first * second)[shown] / energy[shown])) if shown.sum() >= 6 else 0.0
+    return bool(shown[_MIDDLE].sum() >= _LEAST_MIDDLE and np.median(both[shown] / energy[shown]) >= STILL_CORRELATION)
+
+
+def _agreement(first: Detail, second: Detail, mapping: Floats) -> float:
+    """Compare signs only, so that faint ground counts as much as a bright tower."""
+    shrink = np.array([[_SHRINK, 0, -0.5], [0, _SHRINK, -0.5], [0, 0, 1]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    laid = cv2.warpPerspective(second, shrink @ mapping @ np.linalg.inv(shrink), SKETCH, flags=flags)
+    products = first * laid
+    signs = np.sign(products[np.abs(products) > 1e-3])
+    return float(signs.mean()) if len(signs) >= _LEAST_SHARED else 0.0

@@ -17,7 +17,7 @@ Ints = NDArray[np.int64]
 SORTS = 10
 CLOSE = 44
 """Bits, of 256, in which two descriptors may differ and still vote."""
-VOTES = 3
+VOTES = 2
 
 _TURNS = 8
 _CHUNK = 2**18

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from powerdata.curate.groups import NAMED_RULES
 from powerdata.curate.groups_ties import FOLDS, Ties, choose
 from powerdata.curate.scenes import Overlap
-from powerdata.errors import Finding, PowerdataError, UsageError
+from powerdata.errors import PowerdataError, UsageError
 from powerdata.pipeline.recipe import Splitting
-from powerdata.pipeline.split_findings import leaks, shortfalls, summed_up
+from powerdata.pipeline.split_findings import empty_folds, held_out, leaks, parted_clips, shortfalls, summed_up
 from powerdata.pipeline.split_lists import listed, read_lists
 from powerdata.pipeline.split_parts import give_folds, give_splits
-from powerdata.pipeline.split_seats import Seating
-from powerdata.pipeline.split_types import Deal, Place, Seat
+from powerdata.pipeline.split_seats import Anchors, Seating
+from powerdata.pipeline.split_types import Deal, Place
 from powerdata.progress import counted
 from powerdata.shots import Shot, digest_of
 
@@ -34,32 +34,47 @@ def deal(
     terms = digest_of(shares, options.seed, options.group_by, options.lists and options.lists.entries)
     if stored is None or stored.terms != terms or reshuffle or not stored.seats:
         ties = choose(shots, overlaps, shares) if auto else _asked_for(shots, options.group_by)
-        stored = Deal(folds=folds)
+        stored = Deal()
     else:
         ties = Ties(shots, stored.kinds, overlaps if auto else ())
 
     seating = Seating(ties, stored.seats, given)
-    if stored.folds != folds:
-        _fold_again(seating, folds, options.seed)
-    held = dict(seating.held)
-    # Seating some shots can settle others, so go on until nothing changes: the next deal then changes nothing.
-    while waiting := [name for name in ties.shots if name not in seating.seats and name not in seating.held]:
-        held = seating.held | seating.admit(shares if auto else None, waiting)
-        if all(name in held for name in waiting):
-            break
-        give_splits(seating.seats, ties, shares, options.seed)
-        give_folds(seating.seats, ties, folds, options.seed)
+    if stored.seats and (stored.folds or FOLDS) != folds:
+        seating = _folded_again(seating, folds, options.seed)
+    asked = options.folds if options.folds != stored.folds else 0
+    held = _seat_all(seating, shares, options)
+    # Removals may have emptied one of the folds that nobody had asked for yet.
+    if len({seat.fold for seat in seating.seats.values()} - {0}) < asked:
+        _require_groups(seating, asked)
+        seating = _folded_again(seating, folds, options.seed)
+        held = _seat_all(seating, shares, options)
 
     seats = seating.seats
     places = {
         name: Place(seats[name].group, *seats[name].side) if name in seats else Place(name, None) for name in ties.shots
     }
-    _require_folds(places, options.folds)
-    findings = [_held_out(name, tied) for name, tied in sorted(held.items()) if name not in seats]
-    findings += shortfalls(places, shares) if given is None else []
-    findings += summed_up(leaks(shots, places, overlaps, options.folds > 0))
-    remembered = sorted(seating.everyone(), key=lambda seat: (seat.shot, seat.photo))
-    return Deal(places, _rule(seating, options), findings, terms, ties.kinds, folds, remembered)
+    findings = [
+        *(held_out(name, tied) for name, tied in sorted(held.items())),
+        *(shortfalls(places, shares) if given is None else []),
+        *empty_folds(places, options.folds),
+        *parted_clips(seats.values()),
+        *summed_up(leaks(shots, places, overlaps, options.folds > 0)),
+    ]
+    return Deal(places, _rule(seating, options), findings, terms, ties.kinds, options.folds, seating.everyone())
+
+
+def _seat_all(seating: Seating, shares: Sequence[float], options: Splitting) -> Anchors:
+    """Seat whoever can be seated, and return what the others are tied to."""
+    # Seating some shots can settle others, so go on until nothing changes: the next deal then changes nothing.
+    while waiting := seating.waiting():
+        held = seating.admit(shares if options.group_by == "auto" else None, waiting)
+        if len(held) == len(waiting):
+            break
+        give_splits(seating.seats, seating.ties, shares, options.seed)
+        give_folds(seating.seats, seating.ties, options.folds or FOLDS, options.seed)
+    else:
+        held = {}
+    return held | {name: [seat, *seating.neighbours(name)] for name, seat in seating.barred.items()}
 
 
 def _shares(options: Splitting) -> list[float]:
@@ -85,7 +100,7 @@ def _asked_for(shots: Sequence[Shot], group_by: str) -> Ties:
     return ties
 
 
-def _fold_again(seating: Seating, folds: int, seed: int) -> None:
+def _folded_again(seating: Seating, folds: int, seed: int) -> Seating:
     for seat in seating.seats.values():
         seat.fold = 0
     give_folds(seating.seats, seating.ties, folds, seed)
@@ -93,26 +108,17 @@ def _fold_again(seating: Seating, folds: int, seed: int) -> None:
     for seat in seating.absent:
         if seat.split != "test":
             seat.fold = dealt.setdefault(seat.group, len(dealt) % folds + 1)
+    return Seating(seating.ties, seating.everyone(), seating.given)
 
 
-def _require_folds(places: dict[str, Place], folds: int) -> None:
-    groups = len({place.group for place in places.values() if place.fold})
+def _require_groups(seating: Seating, folds: int) -> None:
+    groups = len({seat.group for seat in seating.seats.values() if seat.fold})
     if groups < folds:
-        fewer = f"--folds {groups}" if groups > 1 else "--folds 0"
         raise PowerdataError(
             f"{folds} folds need {folds} groups of shots in train and val, which have {counted(groups, 'group')}.\n"
-            f"Use {fewer}, add shots of other scenes, or choose smaller groups with --group-by."
+            f"Use --folds {groups if groups > 1 else 0}, add shots of other scenes, "
+            "or choose smaller groups with --group-by."
         )
-
-
-def _held_out(shot: str, tied: Sequence[Seat]) -> Finding:
-    first = min(tied, key=lambda seat: seat.shot)
-    second = min(
-        (seat for seat in tied if seat.side != first.side), key=lambda seat: (seat.split == first.split, seat.shot)
-    )
-    here, there = (seat.split if first.split != second.split else f"fold {seat.fold}" for seat in (first, second))
-    cause = f"it is held out, because it would join {first.shot} in {here} to {second.shot} in {there}."
-    return Finding(shot, "held-out", cause, "`powerdata split --reshuffle` deals all shots afresh.", "warning")
 
 
 def _rule(seating: Seating, options: Splitting) -> str:
@@ -124,6 +130,7 @@ def _rule(seating: Seating, options: Splitting) -> str:
     groups = len({seat.group for seat in seats})
     rule = f"{counted(groups, 'group')} by {', '.join(first)}{' and ' * bool(first)}{last}"
     if stretches := len({seat.group for seat in seats if seat.cut}):
-        which = "all" if stretches == groups else f"{stretches:,}"
-        rule += f"; {which} are unbroken stretches of runs that were too long to stay whole"
+        rule += f"; whole runs were too few, so {stretches:,} of them are unbroken stretches"
+    if options.group_by not in ("auto", "shot") and (loose := sum(not keys for keys in ties.keys.values())):
+        rule += f"; the rule says nothing of {counted(loose, 'shot')}"
     return f"Split as the lists say; folds from {rule}." if options.lists else f"{rule}."

@@ -7,7 +7,7 @@ from powerdata.curate.groups import sharing
 from powerdata.curate.groups_ties import overlapping
 from powerdata.curate.scenes import Overlap
 from powerdata.errors import Finding
-from powerdata.pipeline.split_types import SPLITS, Place
+from powerdata.pipeline.split_types import SPLITS, Place, Seat
 from powerdata.progress import counted
 from powerdata.shots import Shot
 
@@ -77,3 +77,26 @@ def shortfalls(places: Mapping[str, Place], shares: Sequence[float]) -> list[Fin
         cause = f"the {groups} lie {got}, not {asked}, because groups stay whole and shots stay put."
         return [Finding("split", "split-uneven", cause, f"{_MORE_SCENES} --reshuffle deals afresh.", "warning")]
     return []
+
+
+def empty_folds(places: Mapping[str, Place], folds: int) -> list[Finding]:
+    empty = [f"fold {fold}" for fold in sorted(set(range(1, folds + 1)) - {place.fold for place in places.values()})]
+    cure = "Deal the folds again with another --folds, which leaves train, val and test as they are."
+    return [Finding("split", "fold-empty", f"no shot is left in {some(empty)}.", cure, "warning")] if empty else []
+
+
+def parted_clips(seats: Iterable[Seat]) -> list[Finding]:
+    """Name the clips and flights whose stretches lie in more than one split."""
+    sides = {(key, seat.split) for seat in seats if seat.cut for key in seat.keys if key[0] in ("clip", "flight")}
+    parted = sorted(value for (_, value), count in Counter(key for key, _ in sides).items() if count > 1)
+    cause = f"whole groups were too few, so stretches of {some(parted)} lie in different splits."
+    cure = "Add shots of other scenes, or keep them whole with --group-by name or --group-by flight."
+    return [Finding("split", "run-parted", cause, cure, "note")] if parted else []
+
+
+def held_out(shot: str, tied: Sequence[Seat]) -> Finding:
+    first = tied[0]
+    second = min((seat for seat in tied if seat.side != first.side), key=lambda seat: seat.split == first.split)
+    here, there = (seat.split if first.split != second.split else f"fold {seat.fold}" for seat in (first, second))
+    cause = f"it is held out, because it would join {first.shot} in {here} to {second.shot} in {there}."
+    return Finding(shot, "held-out", cause, "`powerdata split --reshuffle` deals all shots afresh.", "warning")

@@ -32,7 +32,6 @@ def _entries(path: Path) -> tuple[str, ...]:
     data = path.read_bytes()
     try:
         text = data.decode(json.detect_encoding(data))
-        text.encode()
     except UnicodeError:
         raise PowerdataError(f"{path}: it is not UTF-8 or UTF-16 text.\nSave it as UTF-8.") from None
     return tuple(entry for line in text.splitlines() if (entry := _unquoted(line)))
@@ -71,7 +70,7 @@ def listed(shots: Sequence[Shot], entries: Mapping[str, Sequence[str]]) -> tuple
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def _tails(path: str) -> Iterator[str]:

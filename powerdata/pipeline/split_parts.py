@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from powerdata.curate.groups import Key
 from powerdata.curate.groups_ties import FOLDS, Ties
 from powerdata.pipeline.split_balance import EMPTY, MISSING, SHOTS, Ints, Problem, balance
 from powerdata.pipeline.split_types import SPLITS, Seat
@@ -27,12 +28,14 @@ def give_splits(seats: Mapping[str, Seat], ties: Ties, shares: Sequence[float], 
     # Where groups or classes cannot reach every part, train comes first.
     absences = [[EMPTY * (3 - SPLITS.index(part)), *missing * (8 if part == "train" else 1)] for part in parts]
     count = len(groups.members)
+    # Test leaves a group for each fold, unless its own share needs them.
+    for_test = max(1, count - FOLDS, round(count * shares[2]))
     problem = Problem(
         counts=np.column_stack([groups.sizes(), classes]),
         weights=np.array([SHOTS, *weights]),
         absences=np.array(absences),
         shares=np.array([share for share in shares if share]),
-        most=np.array([count - FOLDS if part == "test" and count > FOLDS else count for part in parts]),
+        most=np.array([for_test if part == "test" else count for part in parts]),
         fixed=np.array([parts.index(seats[0].split) if seats[0].split else -1 for seats in groups.members]),
         links=groups.links(),
         runs=groups.runs(),
@@ -77,9 +80,11 @@ class _Groups:
             named[seat.group].append(seat)
         self.members = sorted(named.values(), key=self._order)
 
-    def _order(self, seats: list[Seat]) -> tuple[int, str]:
-        rank = min(self.ties.rank[seat.shot] for seat in seats) if seats[0].cut else -1
-        return rank, min(seat.photo for seat in seats)
+    def _order(self, seats: list[Seat]) -> tuple[bool, tuple[Key, ...], int, str]:
+        if not seats[0].cut:
+            return False, (), 0, min(seat.photo for seat in seats)
+        first = min(seats, key=lambda seat: self.ties.rank[seat.shot])
+        return True, first.keys[-1:], self.ties.rank[first.shot], ""
 
     def sizes(self) -> Floats:
         return np.array([len(seats) for seats in self.members], float)

@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from itertools import count
+from itertools import count, pairwise
 
 from msgspec.structs import replace
 
 from powerdata.curate.groups import Key, natural
-from powerdata.curate.groups_ties import LARGE, Group, Ties, refine
-from powerdata.pipeline.split_types import Seat, Split
+from powerdata.curate.groups_ties import Group, Ties, refine
+from powerdata.pipeline.split_types import SPLITS, Seat, Split
+
+Anchors = dict[str, list[Seat]]
+"""For each new shot, the seats that it is tied to."""
 
 
 class Seating:
@@ -16,52 +19,40 @@ class Seating:
 
     def __init__(self, ties: Ties, stored: Sequence[Seat], given: Mapping[str, Split] | None) -> None:
         self.ties, self.given = ties, given
-        self.held: dict[str, list[Seat]] = {}
-        """For each shot that is held out, the seats on different sides that it is tied to."""
-        self.seats = self._recalled(stored)
+        self.seats = _recalled(ties, stored, given)
+        back = {seat.photo for seat in self.seats.values()} - {seat.photo for seat in stored if seat.present}
+        self.barred = self._bar([name for name, seat in self.seats.items() if seat.photo in back and not seat.cut])
+        """The old seats of shots that came back and may not have them."""
         photos = {seat.photo for seat in self.seats.values()}
         self.absent = [replace(seat, present=False) for seat in stored if seat.photo not in photos]
 
     def everyone(self) -> list[Seat]:
-        return [*self.seats.values(), *self.absent]
+        return sorted([*self.seats.values(), *self.absent], key=lambda seat: (seat.shot, seat.photo))
 
-    def _recalled(self, stored: Sequence[Seat]) -> dict[str, Seat]:
-        photos = {shot.photo.digest for shot in self.ties.shots.values()}
-        ordered = sorted(stored, key=lambda seat: seat.present)
-        exact = {(seat.shot, seat.photo): seat for seat in ordered}
-        by_photo = {seat.photo: seat for seat in ordered}
-        # A name counts only when its photo is nowhere else: the file was saved again, not renamed.
-        by_name = {seat.shot: seat for seat in ordered if seat.photo not in photos}
-        seats: dict[str, Seat] = {}
-        returning = []
-        resaved: dict[str, Seat] = {}
-        for name, shot in self.ties.shots.items():
-            if shot.photo.digest not in by_photo and name in by_name:
-                resaved.setdefault(shot.photo.digest, by_name[name])
-        for name, shot in self.ties.shots.items():
-            photo = shot.photo.digest
-            seat = exact.get((name, photo)) or by_photo.get(photo) or resaved.get(photo)
-            if seat and (self.given is None or self.given[name] == seat.split):
-                seats[name] = Seat(name, photo, seat.group, seat.split, seat.fold, seat.cut, self.ties.keys[name])
-                if not (seat.present and seat.photo == photo) and not seat.cut and self.given is None:
-                    returning.append(name)
-        # While a photo was away, another view of its ground may have been dealt to a different side.
-        steady = seats.keys() - set(returning)
-        for scene in self.ties.scenes(returning):
-            met = [seats[other] for name in scene for other in self.ties.views.get(name, ()) if other in steady]
-            for name in scene:
-                if any(seat.side != seats[name].side for seat in met):
-                    self.held[name] = [seats.pop(name), *met]
-        return seats
+    def waiting(self) -> list[str]:
+        return [name for name in self.ties.shots if name not in self.seats and name not in self.barred]
 
-    def admit(self, shares: Sequence[float] | None, waiting: Collection[str]) -> dict[str, list[Seat]]:
+    def neighbours(self, name: str) -> list[Seat]:
+        return [self.seats[other] for other in self.ties.views.get(name, ()) if other in self.seats]
+
+    def _bar(self, returning: list[str]) -> dict[str, Seat]:
+        """While a photo was away, another view of its ground may have been dealt to a different side."""
+        back = {name: self.seats.pop(name) for name in returning}
+        barred = {name: seat for name, seat in back.items() if self._torn([seat, *self.neighbours(name)])}
+        self.seats |= {name: seat for name, seat in back.items() if name not in barred}
+        return barred
+
+    def admit(self, shares: Sequence[float] | None, waiting: Collection[str]) -> Anchors:
         """Seat the `waiting` shots, and return those that would join two sides.
 
         New groups get no side yet. With `shares`, they are cut as far as those need.
         """
-        anchors = self._anchors(waiting)
+        cut = {key for seat in self.everyone() if seat.cut for key in seat.keys}
+        anchors = self._anchors(waiting, cut)
         held = {name: found for name, found in anchors.items() if self._torn(found)}
-        groups = self._grouped([name for name in waiting if name not in held], anchors, shares)
+        groups = self.ties.groups([name for name in waiting if name not in held])
+        if shares is not None:
+            groups = self._cut(groups, anchors, cut, shares)
         taken = {seat.group for seat in self.everyone()}
         merged: dict[str, str] = {}
         for group in groups:
@@ -87,64 +78,64 @@ class Seating:
     def _torn(self, seats: Sequence[Seat]) -> bool:
         return self.given is None and len({seat.side for seat in seats}) > 1
 
-    def _anchors(self, waiting: Collection[str]) -> dict[str, list[Seat]]:
+    def _anchors(self, waiting: Collection[str], cut: set[Key]) -> Anchors:
         """Return the seats that each waiting shot is tied to directly, one for each group."""
         holders: dict[Key, dict[str, Seat]] = defaultdict(dict)
         for seat in self.everyone():
-            for key in () if seat.cut else seat.keys:
+            for key in set(seat.keys) - cut:
                 holders[key].setdefault(seat.group, seat)
         return {
             name: [
-                *(self.seats[other] for other in self.ties.views.get(name, ()) if other in self.seats),
+                *self.neighbours(name),
                 *(seat for key in self.ties.keys[name] for seat in holders.get(key, {}).values()),
             ]
             for name in waiting
         }
 
-    def _grouped(self, names: list[str], anchors: dict[str, list[Seat]], shares: Sequence[float] | None) -> list[Group]:
-        groups = self.ties.groups(names)
-        if shares is None:
-            return groups
-        cut = {key for seat in self.seats.values() if seat.cut for key in seat.keys}
-        joining, free = [], []
+    def _cut(self, groups: list[Group], anchors: Anchors, cut: set[Key], shares: Sequence[float]) -> list[Group]:
+        gaps = self._gaps() if cut else {}
+        joining: list[Group] = []
+        free: list[Group] = []
         for group in groups:
             found = [seat for name in group.shots for seat in anchors[name]]
-            if not all(seat.cut for seat in found):
-                joining.append(group)
-            elif found or any(key in cut for name in group.shots for key in self.ties.keys[name]):
-                joining += self._continued(group)
+            same_run = any(key in cut for name in group.shots for key in self.ties.keys[name])
+            if all(seat.cut for seat in found) and (same_run or (found and len(group.shots) > self.ties.large)):
+                joining += self._continued(group, anchors, gaps)
             else:
-                free.append(group)
-        if cut:
-            self._fill_gaps(anchors)
+                (joining if found else free).append(group)
         sizes = [*Counter(seat.group for seat in self.seats.values()).values(), *(len(g.shots) for g in joining)]
-        return joining + refine(self.ties, free, sizes, shares)
+        groups = joining + refine(self.ties, free, sizes, shares)
+        if (given := self.given) is None:
+            return groups
+        # A stretch is our own invention, so it is no leak for the user's lists to part one.
+        parted = [[name for name in g.shots if given[name] == split] for g in groups if g.cut for split in SPLITS]
+        return [group for group in groups if not group.cut] + [Group(names, cut=True) for names in parted if names]
 
-    def _continued(self, group: Group) -> list[Group]:
-        """Cut more of a run that was cut before."""
-        large = max(1, LARGE * len(self.ties.shots))
-        return [
-            piece
-            for stretch in self.ties.stretches(group)
-            for piece in (
-                self.ties.pieces(stretch) if len(stretch.shots) > large and self.ties.travels(stretch) else [stretch]
-            )
-        ]
+    def _continued(self, group: Group, anchors: Anchors, gaps: Mapping[str, Seat]) -> list[Group]:
+        """Cut more of a run that was cut before: what overlaps a stretch or lies inside one goes to that stretch."""
+        joining, loose = [], []
+        for scene in map(Group, self.ties.scenes(sorted(group.shots, key=self.ties.rank.__getitem__))):
+            chain = len(scene.shots) > self.ties.large and self.ties.travels(scene)
+            for unit in self.ties.pieces(scene) if chain else [scene]:
+                first = unit.shots[0]
+                if first in gaps and not any(anchors[name] for name in unit.shots):
+                    anchors[first] = [gaps[first]]
+                if any(anchors[name] for name in unit.shots):
+                    joining.append(Group(unit.shots, cut=True))
+                else:
+                    loose.append(unit.shots)
+        return joining + self.ties.packed(loose)
 
-    def _fill_gaps(self, anchors: dict[str, list[Seat]]) -> None:
-        """Tie a shot that was taken in the middle of a stretch to that stretch."""
-        last: Seat | None = None
-        gap: list[str] = []
-        for name in self.ties.rank:
-            seat = self.seats.get(name)
-            if seat is None:
-                gap.append(name)
-                continue
-            if last and last.cut and last.group == seat.group:
-                for inner in gap:
-                    if anchors.get(inner) == [] and set(last.keys) & set(self.ties.keys[inner]):
-                        anchors[inner] = [last]
-            last, gap = seat, []
+    def _gaps(self) -> dict[str, Seat]:
+        """Return, for each shot that was taken between two stretches on one side, the seat before it."""
+        gaps: dict[str, Seat] = {}
+        seated = [(rank, self.seats[name]) for name, rank in self.ties.rank.items() if name in self.seats]
+        order = list(self.ties.rank)
+        for (start, before), (end, after) in pairwise(seated):
+            if before.cut and before.side == after.side:
+                run = set(before.keys) & set(after.keys)
+                gaps.update({name: before for name in order[start + 1 : end] if run & set(self.ties.keys[name])})
+        return gaps
 
     def _label(self, group: Group, taken: set[str]) -> str:
         values = {value for name in group.shots for _, value in self.ties.keys[name][:1]}
@@ -158,6 +149,29 @@ class Seating:
         label = next(name for n in count(1) if (name := label if n == 1 else f"{label} ({n})") not in taken)
         taken.add(label)
         return label
+
+
+def _recalled(ties: Ties, stored: Sequence[Seat], given: Mapping[str, Split] | None) -> dict[str, Seat]:
+    """Return the seats that shots had before: by their photo's content or, where that is new, by their id."""
+    photos = {shot.photo.digest for shot in ties.shots.values()}
+    ordered = sorted(stored, key=lambda seat: seat.present)
+    exact = {(seat.shot, seat.photo): seat for seat in ordered}
+    by_photo = {seat.photo: seat for seat in ordered}
+    # An id counts only when its old photo is nowhere else: the file was saved again, not renamed.
+    by_name = {seat.shot: seat for seat in ordered if seat.photo not in photos}
+    for name, shot in ties.shots.items():
+        if name in by_name:
+            by_photo.setdefault(shot.photo.digest, by_name[name])
+    # A further copy of a photo that is still in its place is a new shot, which may join two sides like any other.
+    for name, shot in ties.shots.items():
+        if (name, shot.photo.digest) in exact:
+            by_photo.pop(shot.photo.digest, None)
+    seats = {}
+    for name, shot in ties.shots.items():
+        seat = exact.get((name, shot.photo.digest)) or by_photo.get(shot.photo.digest)
+        if seat and (given is None or given[name] == seat.split):
+            seats[name] = Seat(name, shot.photo.digest, seat.group, seat.split, seat.fold, seat.cut, ties.keys[name])
+    return seats
 
 
 def _merge(merged: dict[str, str], groups: set[str]) -> None:

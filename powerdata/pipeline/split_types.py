@@ -47,4 +47,5 @@ class Deal(Struct):
     kinds: tuple[str, ...] = ()
     """The kinds of tie in force: for `auto`, those that it chose."""
     folds: int = 0
+    """How many folds were asked for."""
     seats: list[Seat] = []

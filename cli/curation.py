@@ -1,13 +1,27 @@
 """Commands that take frames from videos, clean a dataset and describe it."""
 
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import powerdata
 
-from .options import PATH, json_option
+from .options import PATH, json_option, paths_argument, workers_option
 from .printing import show_json, show_table
+from .summary import show_findings
+
+if TYPE_CHECKING:
+    from powerdata.curate.statistics import Spread
+    from powerdata.pipeline.cleaning import Cleaned
+    from powerdata.viewers.stats import Stats
+
+_ADVICE = {
+    "conflict": "Both copies stay. Mend the wrong one, or tag it `reject` in `powerdata review`.",
+    "tiny": "These stay labelled. --strict excludes their whole shots.",
+    "covered": "These stay labelled. --strict excludes their whole shots.",
+}
 
 
 @click.command()
@@ -26,4 +40,107 @@ def frames(videos: tuple[Path, ...], every: float, output: Path | None, as_json:
     click.echo(f"\nThe frames are in {result.folder}. Label them with Labelme or EISeg, then run `powerdata build`.")
 
 
-COMMANDS = [frames]
+@click.command()
+@paths_argument
+@click.option("--apply", is_flag=True, help="Leave the flagged shots out and rebuild. Their sources stay on disk.")
+@click.option("--restore", is_flag=True, help="Bring back the shots that --apply left out.")
+@click.option(
+    "--only",
+    metavar="KIND",
+    multiple=True,
+    help="Only these flags: duplicate, near-duplicate, conflict, blurred, dark, washed-out, tiny, covered.",
+)
+@click.option("--shot", "shots", metavar="ID", multiple=True, help="Only this shot. May be repeated.")
+@click.option("--strict", is_flag=True, help="Also exclude each shot that holds a tiny or covered object.")
+@click.option("--min-size", metavar="PX", default=12.0, help="An object shorter than this is tiny.  [default: 12]")
+@workers_option
+@json_option
+def clean(paths: tuple[Path, ...], only: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """List repeated and poor photos and doubtful objects."""
+    result = powerdata.clean(*paths, only=[kind.strip() for kinds in only for kind in kinds.split(",")], **options)
+    (show_json if as_json else _show_cleaned)(result)
+
+
+@click.command()
+@paths_argument
+@json_option
+def stats(paths: tuple[Path, ...], as_json: bool) -> None:
+    """Count shots, objects and images by class and split."""
+    (show_json if as_json else _show_stats)(powerdata.stats(*paths))
+
+
+@click.command()
+@paths_argument
+@click.option("-o", "--output", type=PATH, help="The file to write.  [default: report.html in the dataset]")
+@json_option
+def report(paths: tuple[Path, ...], output: Path | None, as_json: bool) -> None:
+    """Describe a dataset in one offline HTML file."""
+    result = powerdata.report(*paths, output=output)
+    if as_json:
+        show_json(result)
+    else:
+        click.echo(f"Wrote {result.report} ({result.bytes / 1e6:.1f} MB). Open it in a browser.")
+
+
+def _show_cleaned(result: "Cleaned") -> None:
+    from powerdata.progress import counted
+
+    for kind, group in groupby(result.flags, lambda flag: flag.kind):
+        flags = list(group)
+        click.secho(f"{kind} ({len(flags):,})", bold=True)
+        for flag in flags:
+            place = f" at {flag.where[0]}, {flag.where[1]}" if flag.where else ""
+            click.echo(f"  {flag.shot}{place}: {flag.reason}")
+        click.echo("" if flags[0].excludes else f"    {_ADVICE[kind]}\n")
+    doomed = {flag.shot for flag in result.flags if flag.excludes}
+    if earlier := {shot: reason for shot, reason in result.excluded.items() if shot not in doomed}:
+        click.secho(f"excluded earlier ({len(earlier):,})", bold=True)
+        click.echo("".join(f"  {shot}: {reason}\n" for shot, reason in earlier.items()))
+    if result.summary:
+        done = [("Excluded", doomed), ("Restored", result.restored)]
+        said = " ".join(f"{verb} {counted(len(shots), 'shot')}." for verb, shots in done if shots) or "Nothing to do."
+        click.echo(f"{said} The dataset has {counted(result.summary.shots, 'shot')}.")
+    elif doomed:
+        how = "--apply excludes" if result.dataset else "After `powerdata build`, --apply excludes"
+        click.echo(f"Nothing was changed. {how} {len(doomed):,} of the {counted(result.shots, 'shot')}.")
+    else:
+        click.echo(f"Looked at {counted(result.shots, 'shot')}: none to exclude.")
+    if result.excluded:
+        click.echo("`powerdata clean --restore` brings excluded shots back.")
+
+
+def _show_stats(result: "Stats") -> None:
+    from powerdata.progress import counted
+
+    show_findings(result.findings, 3)
+    header = ["class", "objects", *(split.name for split in result.splits), "shots", "size px", "width px"]
+    rows = [
+        [row.name + " (ignored)" * row.ignore, row.objects, *row.splits.values(), row.shots, *map(_range, spreads)]
+        for row in result.classes
+        for spreads in [(row.size, row.width)]
+    ]
+    show_table(header, rows)
+    click.echo("Sizes and widths are in source pixels: median (5th to 95th percentile).\n")
+    if result.splits:
+        rows = [[row.name, row.shots, row.groups, row.objects, f"{row.foreground:.2%}"] for row in result.splits]
+        show_table(["split", "shots", "groups", "objects", "foreground"], rows)
+        click.echo(f"{result.rule}\n")
+    if result.lists:
+        rows = [[row.name, row.images, row.augmented, row.empty, row.annotations] for row in result.lists]
+        show_table(["list", "images", "augmented", "empty", "annotations"], rows)
+        click.echo()
+    if left_out := [(n, why) for why, n in {**result.left_out, "unlabelled": result.unlabelled}.items() if n]:
+        click.echo(f"Left out: {', '.join(f'{count:,} {why}' for count, why in left_out)}.")
+    what = "lines" if any(row.line for row in result.classes) else "objects"
+    totals = f"{counted(result.shots, 'shot')}, {counted(result.objects, 'object')}"
+    click.echo(f"{totals}; {what} cover {result.foreground:.2%} of the pixels.")
+
+
+def _range(spread: "Spread | None") -> str:
+    if spread is None:
+        return ""
+    digits = int(spread.median < 10)
+    return f"{spread.median:.{digits}f} ({spread.p5:.{digits}f} to {spread.p95:.{digits}f})"
+
+
+COMMANDS = [frames, clean, stats, report]

@@ -52,7 +52,7 @@ def frames(*videos: PathLike, every: float = 1.0, output: PathLike | None = None
     paths = list({path.resolve(): path for video in videos for path in _videos_at(Path(video))}.values())
     names = _clip_names(paths)
     for path in paths:
-        with _opened(path):
+        with opened_video(path):
             pass
     folder = Path("frames" if output is None else output)
     folder.mkdir(parents=True, exist_ok=True)
@@ -86,7 +86,7 @@ def _clip_names(paths: list[Path]) -> list[str]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
+def opened_video(path: Path) -> Iterator[cv2.VideoCapture]:
     """Open a video with its first frame grabbed."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     # Given a name, FFmpeg reads `%d` as a pattern and `a:b` as a protocol. Given an open file, it reads that file.
@@ -106,7 +106,7 @@ def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
             capture.release()
 
 
-def _times(capture: cv2.VideoCapture, rate: float) -> Iterator[float]:
+def frame_times(capture: cv2.VideoCapture, rate: float) -> Iterator[float]:
     """Grab each frame in turn and yield its time. Phones vary their frame rate, so the frame's own clock counts."""
     start, time = capture.get(cv2.CAP_PROP_POS_MSEC), 0.0
     yield time
@@ -118,10 +118,10 @@ def _times(capture: cv2.VideoCapture, rate: float) -> Iterator[float]:
 
 def _extract(path: Path, name: str, every: float, folder: Path) -> Clip:
     clip = Clip(as_text(path), as_text(name), 0.0, False, [], 0)
-    with _opened(path) as capture:
+    with opened_video(path) as capture:
         rate, count = capture.get(cv2.CAP_PROP_FPS) or 25.0, max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
         due = 0.0
-        for number, time in enumerate(track(_times(capture, rate), "Reading frames", count or None)):
+        for number, time in enumerate(track(frame_times(capture, rate), "Reading frames", count or None)):
             clip.seconds = round(time + 1 / rate, 3)
             now = time + _CLOCK_SLACK
             if now < due:

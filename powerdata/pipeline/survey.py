@@ -1,0 +1,43 @@
+"""Lets the commands that only look take sources as well as a dataset."""
+
+from pathlib import Path
+
+from powerdata.errors import PowerdataError
+from powerdata.files import PathLike
+from powerdata.formats.cache import Cache
+from powerdata.formats.classes import class_table
+from powerdata.formats.options import Reading
+from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, open_dataset, sources_here
+from powerdata.pipeline.intake import take_in
+from powerdata.pipeline.state import Catalog, Manifest
+from powerdata.pipeline.workers import Workers
+
+
+class Unbuilt(Dataset):
+    """Sources as `convert` would read them: shots and classes, but no folder and no images."""
+
+    def lists(self) -> list[str]:
+        return []
+
+
+def survey(*paths: PathLike) -> Dataset:
+    """Open the dataset that the paths name or, if they are sources, read those. Nothing is written."""
+    if root := find_dataset(*paths):
+        if len(paths) > 1:
+            raise PowerdataError(
+                f"{root} is a dataset.\nName it by itself, after adding sources with `powerdata build`."
+            )
+        return open_dataset(root)
+    reading = Reading()
+    with Workers() as workers:
+        intake = take_in(
+            {}, [*dict.fromkeys(map(absolute, paths))] or [sources_here()], reading, Cache(workers.map), {}
+        )
+    findings = intake.findings(reading)
+    if errors := [str(finding) for finding in findings if finding.severity == "error"]:
+        cure = "Mend these, or make a dataset with `powerdata build` and its options and run this command on that."
+        raise PowerdataError("\n\n".join([*errors, cure]))
+    classes, more = class_table(intake.shots, intake.categories, reading)
+    catalog = Catalog(intake.sources, intake.names, classes, {shot.id: "ok" for shot in intake.shots})
+    catalog.findings = sorted({*findings, *more})
+    return Unbuilt(Path(intake.paths[0]), Manifest(sources=intake.paths), catalog)

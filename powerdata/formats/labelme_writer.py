@@ -6,10 +6,9 @@ from typing import Any
 
 import shapely
 
+from powerdata.formats.classes import IGNORED, class_key
 from powerdata.geometry.raster import rings_of
 from powerdata.shots import Shape
-
-_IGNORE_LABELS = ("void", "__ignore__")
 
 
 def labelme_bytes(
@@ -37,7 +36,7 @@ def labelme_bytes(
                 "group_id": index + 1 if len(rings) > 1 else None,
                 "description": ", ".join(remarks),
                 "shape_type": "polygon",
-                "flags": {"iscrowd": True} if shape.crowd and shape.label.casefold() not in _IGNORE_LABELS else {},
+                "flags": {"iscrowd": True} if shape.crowd and class_key(shape.label) not in IGNORED else {},
                 "mask": None,
             }
             for ring in rings

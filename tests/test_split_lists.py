@@ -79,6 +79,11 @@ def test_lists_win_over_groups_and_their_leaks_are_reported():
     assert all(result.places[f"clip{n}_0"] == result.places[f"clip{n}_1"] for n in range(1, 12))
 
 
+def test_the_entry_of_a_rejected_shot_does_not_pass_to_its_namesake():
+    given = Lists("lists", {"train": ("day1/a", "b"), "test": ("a",)})
+    assert sizes(dealt([shot("day1/a"), shot("b")], lists=given)) == (2, 0, 0)
+
+
 def test_lists_that_cut_a_run_cleanly_are_no_leak():
     shots = run(range(300))
     assert codes(dealt(shots, lists=lists(train=shots[:205], val=shots[205:]))) == []

@@ -37,13 +37,27 @@ class Ties:
         self.shots = {shot.id: shot for shot in shots}
         self.kinds = tuple(kinds)
         self.keys = keys_of(shots, kinds)
-        self.copies = sharing({shot.id: [shot.photo.digest] for shot in shots})
-        self.views: dict[str, dict[str, float]] = defaultdict(dict)
-        """For each shot, those that show the same ground, and how far the view has moved."""
+        self._copies: dict[str, list[str]] = defaultdict(list)
+        for shot in shots:
+            self._copies[shot.photo.digest].append(shot.id)
+        self.overlaps: dict[str, dict[str, float]] = defaultdict(dict)
+        """For the first copy of each photo, those that show the same ground, and how far the view has moved."""
         for a, b, shift in overlapping(shots, overlaps):
-            self.views[a][b] = self.views[b][a] = shift
-        for a, b in self.copies:
-            self.views[a][b] = self.views[b][a] = 0.0
+            self.overlaps[a][b] = self.overlaps[b][a] = shift
+
+    def copies_of(self, shot: str) -> list[str]:
+        return self._copies[self.shots[shot].photo.digest]
+
+    def views(self, shots: Iterable[str]) -> list[tuple[str, str, float]]:
+        """Return the pairs among `shots` that are copies or overlap, each way round, with their shift."""
+        first: dict[str, str] = {}
+        pairs = []
+        for shot in shots:
+            if (other := first.setdefault(self.copies_of(shot)[0], shot)) != shot:
+                pairs += [(shot, other, 0.0), (other, shot, 0.0)]
+        for a, shot in first.items():
+            pairs += [(shot, first[b], shift) for b, shift in self.overlaps.get(a, {}).items() if b in first]
+        return pairs
 
     @property
     def length(self) -> int:
@@ -61,7 +75,7 @@ class Ties:
         return {shot.id: rank for rank, shot in enumerate(order)}
 
     def scenes(self, shots: Collection[str], also: Iterable[tuple[str, str]] = ()) -> list[list[str]]:
-        return components(shots, [*((a, b) for a in shots for b in self.views.get(a, ())), *also])
+        return components(shots, [*((a, b) for a, b, _ in self.views(shots)), *also])
 
     def groups(self, shots: Collection[str]) -> list[Group]:
         return [Group(found) for found in self.scenes(shots, sharing({shot: self.keys[shot] for shot in shots}))]
@@ -74,7 +88,7 @@ class Ties:
         """Cut a chain of overlapping views, in whichever order parts the fewest of them."""
         taken = sorted(scene.shots, key=self.rank.__getitem__)
         order = min(taken, list(self._walk(taken)), key=self._parted)
-        return self.packed(components(order, self.copies))
+        return self.packed(components(order, sharing({shot: self.copies_of(shot)[:1] for shot in order})))
 
     def travels(self, scene: Group) -> bool:
         """Tell a flight along a line from a hover, all of whose frames show the same thing."""
@@ -91,19 +105,22 @@ class Ties:
 
     def _parted(self, order: list[str]) -> int:
         at = {shot: index // self.length for index, shot in enumerate(order)}
-        return sum(abs(at[a] - at[b]) for a in order for b in self.views.get(a, ()) if b in at)
+        return sum(abs(at[a] - at[b]) for a, b, _ in self.views(order))
 
     def _walk(self, shots: list[str]) -> dict[str, float]:
         """Return how far each view is from one end of the chain, nearest first."""
-        inside, start = set(shots), shots[0]
+        steps = defaultdict(list)
+        for a, b, shift in self.views(shots):
+            steps[a].append((b, shift))
+        start = shots[0]
         for _ in range(2):
             reached: dict[str, float] = {}
             queue = [(0.0, start)]
             while queue:
                 far, shot = heapq.heappop(queue)
-                if shot in inside and shot not in reached:
+                if shot not in reached:
                     reached[shot], start = far, shot
-                    for other, shift in self.views.get(shot, {}).items():
+                    for other, shift in steps[shot]:
                         heapq.heappush(queue, (far + shift, other))
         return reached | {shot: 0.0 for shot in shots if shot not in reached}
 

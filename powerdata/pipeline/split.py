@@ -8,7 +8,7 @@ from powerdata.curate.scenes import Overlap
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.pipeline.recipe import Splitting
 from powerdata.pipeline.split_findings import empty_folds, held_out, leaks, parted_clips, shortfalls, summed_up
-from powerdata.pipeline.split_lists import listed, read_lists
+from powerdata.pipeline.split_lists import listed, listed_again, read_lists
 from powerdata.pipeline.split_parts import give_folds, give_splits
 from powerdata.pipeline.split_seats import Anchors, Seating
 from powerdata.pipeline.split_types import Deal, Place
@@ -29,7 +29,7 @@ def deal(
 ) -> Deal:
     """Return a place for every shot. Those that `stored` knows stay put, unless the options ask for a new deal."""
     shares, folds, auto = _shares(options), options.folds or FOLDS, options.group_by == "auto"
-    given = listed(shots, options.lists.entries)[0] if options.lists else None
+    given = listed_again(shots, options.lists.entries) if options.lists else None
     shots = sorted((shot for shot in shots if given is None or shot.id in given), key=lambda shot: shot.id)
     terms = digest_of(shares, options.seed, options.group_by, options.lists and options.lists.entries)
     if stored is None or stored.terms != terms or reshuffle or not stored.seats:

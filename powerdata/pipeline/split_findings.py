@@ -91,7 +91,7 @@ def parted_clips(seats: Iterable[Seat]) -> list[Finding]:
     parted = sorted(value for (_, value), count in Counter(key for key, _ in sides).items() if count > 1)
     cause = f"whole groups were too few, so stretches of {some(parted)} lie in different splits."
     cure = "Add shots of other scenes, or keep them whole with --group-by name or --group-by flight."
-    return [Finding("split", "run-parted", cause, cure, "note")] if parted else []
+    return [Finding("split", "run-parted", cause, cure, "warning")] if parted else []
 
 
 def held_out(shot: str, tied: Sequence[Seat]) -> Finding:

@@ -69,6 +69,17 @@ def listed(shots: Sequence[Shot], entries: Mapping[str, Sequence[str]]) -> tuple
     return splits, findings
 
 
+def listed_again(shots: Sequence[Shot], entries: Mapping[str, Sequence[str]]) -> dict[str, Split]:
+    """Return what `listed` gave for these shots when it saw them among others.
+
+    The entry for one that is now left out may fit its namesake in a subfolder, so the fuller entry wins.
+    """
+    index = _Index(shots)
+    lines = [(entry.replace("\\", "/"), split) for split in SPLITS for entry in entries.get(split, ())]
+    lines.sort(key=lambda line: line[0].count("/"))
+    return {shot: split for entry, split in lines for shot in index.find(entry)}
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().strip()
 

@@ -112,7 +112,7 @@ class _Groups:
     def links(self) -> Ints:
         """Return stretches that follow each other in one run, and groups that overlapping views connect."""
         rows = {seat.shot: row for row, seats in enumerate(self.members) for seat in seats}
-        seen = {(rows[a], rows[b]) for a, others in self.ties.views.items() for b in others if a in rows and b in rows}
+        seen = {(rows[a], rows[b]) for a, b, _ in self.ties.views(sorted(rows))}
         keys = [
             (row, {key for seat in seats for key in seat.keys})
             for row, seats in enumerate(self.members)

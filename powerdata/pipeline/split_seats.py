@@ -33,13 +33,18 @@ class Seating:
         return [name for name in self.ties.shots if name not in self.seats and name not in self.barred]
 
     def neighbours(self, name: str) -> list[Seat]:
-        return [self.seats[other] for other in self.ties.views.get(name, ()) if other in self.seats]
+        """Return a seat for each photo that is this shot's own or overlaps it, whichever of its copies is seated."""
+        copies = self.ties.copies_of(name)
+        photos = [copies, *(self.ties.copies_of(other) for other in self.ties.overlaps.get(copies[0], ()))]
+        found = (next((self.seats[copy] for copy in photo if copy in self.seats), None) for photo in photos)
+        return [seat for seat in found if seat]
 
     def _bar(self, returning: list[str]) -> dict[str, Seat]:
         """While a photo was away, another view of its ground may have been dealt to a different side."""
         back = {name: self.seats.pop(name) for name in returning}
-        barred = {name: seat for name, seat in back.items() if self._torn([seat, *self.neighbours(name)])}
-        self.seats |= {name: seat for name, seat in back.items() if name not in barred}
+        barred: dict[str, Seat] = {}
+        for name, seat in back.items():
+            (barred if self._torn([seat, *self.neighbours(name)]) else self.seats)[name] = seat
         return barred
 
     def admit(self, shares: Sequence[float] | None, waiting: Collection[str]) -> Anchors:

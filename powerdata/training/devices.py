@@ -61,7 +61,16 @@ class Team:
         return network if self.size == 1 else self._accelerator.prepare_model(network)
 
     def mean(self, value: float) -> float:
-        """Return the mean of a value over the processes, once all have got here."""
+        return sum(self._gathered(value)) / self.size
+
+    def most(self, value: float) -> float:
+        return max(self._gathered(value))
+
+    def wait(self) -> None:
+        """Return once every process has got here."""
+        self._gathered(0.0)
+
+    def _gathered(self, value: float) -> list[float]:
         if self.size == 1:
-            return value
-        return float(self._accelerator.reduce(torch.tensor(value, device=self.device), "sum")) / self.size
+            return [value]
+        return list(self._accelerator.gather(torch.tensor([value], dtype=torch.float64, device=self.device)).tolist())

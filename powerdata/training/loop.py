@@ -1,6 +1,7 @@
 """The training loop, for every kind of model."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -34,7 +35,8 @@ class Training:
     settings: Settings
     team: Team
     folder: Path | None = None
-    workers: int = 0
+    workers: int | None = None
+    """Loader processes. By default none on the CPU, whose cores the network needs."""
     started: float = field(default_factory=time.monotonic)
     """When the clock that `settings.minutes` bounds was started."""
     reserve: float = 0.0
@@ -49,24 +51,27 @@ class Training:
         self.half = half_type(self.team.device) if self.settings.mixed_precision else None
         self.scaler = torch.GradScaler(self.team.device.type, enabled=self.half == torch.float16)
         self.step, self.progress = 0, 0.0
+        self._by_clock, self._seconds_before = 0.0, 0.0
         self.curve: list[Point] = []
         if self.folder and (self.folder / CHECKPOINT).exists():
             self._resume(self.folder / CHECKPOINT)
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.started
+        return time.monotonic() - self.started + self._seconds_before
 
     def fit(self) -> None:
         shared = self.team.share(self.network.train())
-        batches = Batches(self.examples, self.settings, self.team.rank, self.team.size).stream(self.step, self.workers)
+        spare = 0 if self.team.device.type == "cpu" else min(8, (os.cpu_count() or 1) // self.team.size - 1)
+        workers = max(0, spare) if self.workers is None else self.workers
+        batches = Batches(self.examples, self.settings, self.team.rank, self.team.size).stream(self.step, workers)
         losses: list[float] = []
-        save_at = self.seconds + CHECKPOINT_SECONDS
+        ticked, save_at = self.seconds, self.seconds + CHECKPOINT_SECONDS
         while self.progress < 1:
-            began = self.seconds
             losses.append(self._learn(shared, to_device(next(batches), self.team.device)))
             self.step += 1
-            before, self.progress = self.progress, self.team.mean(self._progress(self.seconds - began))
+            passed, ticked = self.seconds - ticked, self.seconds
+            before, self.progress = self.progress, self.team.most(self._progress(passed))
             if self.team.leads and int(self.progress * POINTS) > int(before * POINTS):
                 self._record(sum(losses) / len(losses), before)
                 losses.clear()
@@ -98,7 +103,7 @@ class Training:
         self.scaler.update()
         return value
 
-    def _progress(self, step_seconds: float) -> float:
+    def _progress(self, passed: float) -> float:
         """Return the share of the training that is done, by whichever limit is nearest."""
         settings, shares = self.settings, [self.progress]
         if settings.steps:
@@ -108,14 +113,9 @@ class Training:
         if settings.minutes:
             # The step takes its share of the time that was left, so setting up does not eat the warm-up.
             left = settings.minutes * 60 - self.reserve - self.seconds
-            passed = self.seconds - self._ticked if self._ticked else step_seconds
-            self._by_clock += (1 - self._by_clock) * passed / (passed + left) if left > step_seconds else 1
-            self._ticked = self.seconds
+            self._by_clock += (1 - self._by_clock) * passed / (passed + left) if left > 0 else 1
             shares.append(self._by_clock)
         return min(1.0, max(shares))
-
-    _ticked = 0.0
-    _by_clock = 0.0
 
     def _record(self, loss: float, before: float) -> None:
         parts = POINTS / POINTS_PER_SCORE
@@ -152,8 +152,8 @@ class Training:
                     # Fused AdamW pairs elements by their place in memory, so the state takes the parameter's layout.
                     like = torch.empty_like(parameter) if value.ndim else torch.empty((), device=parameter.device)
                     optimiser.state[parameter][name] = like.copy_(value)
-        step, self.progress, self._by_clock, seconds = tensors["clock"].tolist()
-        self.step, self.started = int(step), self.started - seconds
+        step, self.progress, self._by_clock, self._seconds_before = tensors["clock"].tolist()
+        self.step = int(step)
         for at, seconds, rate, loss, score in tensors["curve"].tolist():
             self.curve.append(Point(int(at), seconds, rate, loss, None if math.isnan(score) else score))
         if self.team.leads:

@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 from msgspec import Struct
 
+from powerdata.curate.suspects import Kind
 from powerdata.errors import UsageError
 from powerdata.formats.coco_types import Coco
 from powerdata.shots import Pixels
@@ -49,8 +50,8 @@ class Disagreement(Struct, frozen=True):
 
     score: float
     """From 0, in agreement, to 1."""
-    kind: str
-    """One of "missing", "misplaced" and "spurious", or "" where there is nothing to point at."""
+    kind: Kind
+    """What kind of mistake it looks like; "none" where there is nothing to point at."""
     where: tuple[int, int, int, int] | None
     """The x, y, width and height of the place, in the shot's pixels."""
     detail: str = ""

@@ -1,0 +1,170 @@
+"""The commands of the reference models: train, eval, predict and validate."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import powerdata
+
+from .options import PATH, dataset_argument, json_option, paths_argument, seed_option, stacked
+from .printing import show_json, show_table
+
+if TYPE_CHECKING:
+    from powerdata.training.evaluate import RunScores
+    from powerdata.training.task import Scores
+
+POSITIVE = click.FloatRange(min=0, min_open=True)
+
+device_option = click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+model_options = stacked(
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="Lines: lite, gunets, yunet, yunet-l, improvement1, improvement2, improvement3, deeplabv3plus. "
+        "Instances: mask-rcnn, ms-rcnn, ms-rcnn-mirwm.  [default: lite with a line class, else ms-rcnn-mirwm]",
+    ),
+    click.option("--backbone", metavar="resnet18|resnet50|resnet101", help="Of an instance model."),
+    click.option("--weights", metavar="imagenet|none|FILE", help="What an instance model's backbone starts from."),
+    click.option("--size", type=int, help="Side of a training example in pixels."),
+    click.option("--batch", type=click.IntRange(min=1), help="Examples a step, in each process."),
+    click.option("--steps", type=click.IntRange(min=1), help="Stop a training after this many steps."),
+    seed_option,
+    device_option,
+    json_option,
+)
+
+
+@click.command()
+@dataset_argument
+@click.option("-o", "--output", metavar="RUN", type=PATH, help="The run folder.  [default: runs/MODEL]")
+@click.option("--minutes", type=POSITIVE, help="Fit the whole command into this time.")
+@click.option("--epochs", type=POSITIVE, help="Stop after this many passes over the list.")
+@click.option("--fold", metavar="N|all", help="Train on one fold's list, or on each in turn.")
+@click.option("--recipe", type=click.Choice(["default", "paper"]), default="default", help="Ours, or the paper's.")
+@click.option("--rate", type=POSITIVE, help="The highest learning rate.")
+@click.option("--loss", type=click.Choice(["bce", "bce-dice", "hybrid"]), help="Of a line model.")
+@click.option(
+    "--processes", type=click.IntRange(min=1), default=1, help="Train in this many: one a GPU, or on the CPU."
+)
+@click.option("--workers", type=click.IntRange(min=0), help="Loader processes.  [default: 0 on the CPU, else up to 8]")
+@model_options
+def train(dataset: Path | None, fold: Any, as_json: bool, **options: Any) -> None:
+    """Train a reference model. The same command resumes a run that was interrupted."""
+    result = powerdata.train(dataset, fold=int(fold) if fold and fold.isdecimal() else fold, **options)
+    if as_json:
+        return show_json(result)
+    names = _columns(result.model, result.mean)
+    rows = [[run.run, run.steps, f"{run.seconds:.0f}", *_cells(names, run.validation)] for run in result.runs]
+    if len(rows) > 1:
+        rows.append(["mean", "", "", *_cells(names, result.mean, result.deviation)])
+    show_table(["run", "steps", "seconds", *(f"val {name}" if name == names[0] else name for name in names)], rows)
+    return click.echo(f"Next: powerdata eval {result.run}")
+
+
+@click.command("eval")
+@click.argument("paths", metavar="RUN... [DATASET]", nargs=-1, required=True, type=PATH)
+@click.option("--split", metavar="NAME", help="The list to score; all for a whole other dataset.  [default: test]")
+@click.option("--worst", type=click.IntRange(min=0), default=8, show_default=True, help="Shots to draw, worst first.")
+@device_option
+@json_option
+def evaluate(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+    """Score runs on shots that they have not seen. Several runs give one table."""
+    result = powerdata.evaluate(*paths, **options)
+    if as_json:
+        return show_json(result.flat())
+    rows = [row for run in result.runs for row in (*(run.folds if len(result.runs) == 1 else ()), run)]
+    names = list(dict.fromkeys(name for row in rows for name in _columns(row.model, row.scores)))
+    header = ["run", "model", "list", "dataset", "shots", *names, "parameters", "ms"]
+    show_table(header, [_row(row, names) for row in rows], left=4)
+    for run in result.runs:
+        _show_classes(run.model, run.per_class, f"class in {run.run}")
+    for row in rows:
+        if row.worst:
+            click.echo(f"\nThe worst shots, labels left and prediction right, are in {row.worst[0].picture.parent}:")
+            click.echo("\n".join(f"  {each.picture.name}  {each.shot}" for each in row.worst))
+    return None
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@paths_argument
+@click.option("-o", "--output", metavar="DIR", type=PATH, help="Where the results go.  [default: ./predictions]")
+@click.option("--onnx", metavar="FILE", type=PATH, help="Export a line model to ONNX; PATH may then be left out.")
+@device_option
+@json_option
+def predict(run: Path, paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+    """Write masks or COCO results, overlays and Labelme pre-labels for photos of any size."""
+    from powerdata.progress import counted
+
+    result = powerdata.predict(run, *paths, **options)
+    if as_json:
+        return show_json(result)
+    if result.output:
+        click.echo(f"Found {counted(result.objects, 'object')} in {counted(result.photos, 'photo')}: {result.output}")
+        click.echo("The files in labels/ are model-labelled. Each counts once you untick `unreviewed` in Labelme.")
+    if result.labels_kept:
+        click.echo(f"Kept {counted(result.labels_kept, 'label file')} from before. Delete one to have it written anew.")
+    if result.onnx:
+        click.echo(f"Exported {result.onnx}")
+    return None
+
+
+@click.command()
+@paths_argument
+@click.option("-o", "--output", metavar="DATASET", type=PATH, help="Where sources are built.  [default: ./dataset]")
+@click.option("--minutes", type=POSITIVE, help="Fit the whole command into this time.  [default: 5]")
+@click.option("--top", type=click.IntRange(min=0), default=20, show_default=True, help="Suspects to print.")
+@model_options
+def validate(paths: tuple[Path, ...], top: int, as_json: bool, **options: Any) -> None:
+    """Check a dataset, see whether a model can learn it, and rank the labels that look wrong."""
+    from powerdata.curate.suspects import shortlist
+
+    result = powerdata.validate(*paths, **options)
+    if as_json:
+        return show_json(result.flat())
+    names = _columns(result.model, result.scores)
+    click.echo(f"{result.model} on the {len(result.suspects):,} shots, each half scored by a model of the other half:")
+    show_table(["steps", *names], [[result.steps, *_cells(names, result.scores, result.deviation)]], left=0)
+    if suspects := shortlist(result.suspects, top):
+        click.echo("\nLook at these labels first. `powerdata report` and `powerdata review` show them.")
+        rows = [[each.shot, each.kind, _place(each.where), f"{each.score:.2f}", each.reason] for each in suspects]
+        show_table(["shot", "label", "where", "score", "why"], rows, left=5)
+    elif top:
+        click.echo("\nNo shot's labels disagree much with the model.")
+    return None
+
+
+def _place(box: tuple[int, int, int, int] | None) -> str:
+    return f"{box[2]}x{box[3]} at {box[0]},{box[1]}" if box else ""
+
+
+def _columns(model: str, scores: Scores) -> list[str]:
+    from powerdata.training.task import task_of
+
+    return [name for name in task_of(model).columns if name in scores]
+
+
+def _cells(names: Sequence[str], scores: Scores, deviation: Scores | None = None) -> list[str]:
+    def cell(value: float | None, spread: float | None) -> str:
+        return "-" if value is None else f"{value:.3f}" + ("" if spread is None else f" +-{spread:.3f}")
+
+    return [cell(scores.get(name), (deviation or {}).get(name)) for name in names]
+
+
+def _row(run: RunScores, names: Sequence[str]) -> list[object]:
+    cells = _cells(names, run.scores, run.deviation)
+    return [run.run, run.model, run.split, run.fingerprint[:8], run.shots, *cells, run.parameters, run.milliseconds]
+
+
+def _show_classes(model: str, per_class: dict[str, Scores], title: str) -> None:
+    if per_class:
+        names = _columns(model, next(iter(per_class.values())))
+        click.echo()
+        show_table([title, *names], [[name, *_cells(names, scores)] for name, scores in per_class.items()])
+
+
+COMMANDS = [train, evaluate, predict, validate]

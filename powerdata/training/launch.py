@@ -1,0 +1,164 @@
+"""Carrying out planned runs, in this process or in several."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Sequence
+from multiprocessing.queues import SimpleQueue
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import torch
+
+from powerdata.errors import PowerdataError, UsageError
+from powerdata.files import OUTPUT_MARK
+from powerdata.formats.coco_types import Coco
+from powerdata.pipeline.dataset import Dataset, open_dataset
+from powerdata.progress import counted, log, notify
+from powerdata.training.curves import write_curves
+from powerdata.training.devices import Team
+from powerdata.training.lists import list_names, part_of, shots_of
+from powerdata.training.loop import Training
+from powerdata.training.predictor import Predictor
+from powerdata.training.run import CHECKPOINT, WEIGHTS, Run, write_run
+from powerdata.training.task import Scores, task_of
+from powerdata.training.tensors import write_tensors
+
+CURVE_SHARE, FINAL_SHARE = 0.01, 0.1
+"""The shares of a time budget that a point of the validation curve, and the last validation, may take."""
+CLOSING_SECONDS = 2.0
+
+
+class Job(NamedTuple):
+    dataset: Path
+    folder: Path
+    run: Run
+
+
+def launch(jobs: Sequence[Job], device: torch.device, processes: int, workers: int | None, started: float) -> None:
+    if processes == 1 or not jobs:
+        _work(jobs, Team(device), workers, started)
+        return
+    if device.type == "cuda" and (processes > torch.cuda.device_count() or device.index is not None):
+        raise UsageError(f"--processes {processes} needs as many GPUs, and no number after --device cuda.")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    errors = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    arguments = jobs, device, processes, workers, started, port, log.isEnabledFor(logging.INFO), errors
+    try:
+        torch.multiprocessing.spawn(_member, arguments, processes)  # type: ignore[attr-defined,no-untyped-call]
+    except torch.multiprocessing.ProcessExitedException as error:  # type: ignore[attr-defined]
+        stopped = PowerdataError(f"A training process stopped: {error}.\nRun the same command to resume.")
+        raise (stopped if errors.empty() else errors.get()) from None
+
+
+def _member(
+    rank: int,
+    jobs: Sequence[Job],
+    device: torch.device,
+    processes: int,
+    workers: int | None,
+    started: float,
+    port: int,
+    speaks: bool,
+    errors: "SimpleQueue[Exception]",
+) -> None:
+    threads = max(1, torch.get_num_threads() // processes)
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes}
+    place |= {"MASTER_PORT": port, "OMP_NUM_THREADS": threads}
+    os.environ.update({name: str(value) for name, value in place.items()}, MASTER_ADDR="127.0.0.1")
+    torch.set_num_threads(threads)
+    if speaks and rank == 0:
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+    try:
+        _work(jobs, Team(device), workers, started)
+    except (PowerdataError, OSError) as error:
+        errors.put(error)
+        raise SystemExit(1) from None
+    torch.distributed.destroy_process_group()
+
+
+def _work(jobs: Sequence[Job], team: Team, workers: int | None, started: float) -> None:
+    for job in jobs:
+        _carry_out(job, team, workers, started)
+        started = time.monotonic()
+
+
+def prepared(dataset: Dataset, coco: Coco, run: Run, team: Team, folder: Path | None = None) -> Training:
+    """Return the training of a run on a list: new, or where the checkpoint in `folder` left it."""
+    task = task_of(run.settings.model)
+    torch.manual_seed(run.settings.seed)
+    resuming = folder is not None and (folder / CHECKPOINT).exists()
+    network = task.network(run.settings, run.classes, pretrained=not resuming)
+    return Training(network, task.examples(dataset, coco, run.settings, run.classes), run.settings, team, folder)
+
+
+@torch.no_grad()
+def seconds_per_image(predictor: Predictor, dataset: Dataset, coco: Coco) -> float:
+    """Time the scoring of one shot, so that a time budget can leave room for the others."""
+    part = part_of(coco, shots_of(coco)[:1])
+    seconds = []
+    for _ in range(2):
+        began = time.monotonic()
+        predictor.task.score(predictor, dataset, part)
+        seconds.append(time.monotonic() - began)
+        # The first time includes warming up, which only matters where the work is short.
+        if seconds[0] > 2:
+            break
+    return min(seconds) / len(part.images)
+
+
+def _carry_out(job: Job, team: Team, workers: int | None, started: float) -> None:
+    dataset, run, folder = open_dataset(job.dataset), job.run, job.folder
+    train_list, val_list = list_names(dataset, run.fold)
+    training = prepared(dataset, dataset.coco(train_list), run, team, folder)
+    training.started, training.workers, training.reserve = started, workers, CLOSING_SECONDS
+    # Every process has looked at the folder before one of them writes to it.
+    team.wait()
+    if team.leads:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / OUTPUT_MARK).touch()
+        write_run(folder, run)
+        images = counted(len(training.examples), "image")
+        notify(
+            f"Training {run.settings.model} on the {images} of the {train_list} list, on {team.device}, in {folder}."
+        )
+
+    whole = final = dataset.coco(val_list) if val_list and team.leads else None
+
+    @torch.no_grad()
+    def score(coco: Coco) -> Scores:
+        return training.task.score(Predictor(run, training.network, team.device), dataset, coco).scores
+
+    if final and final.images:
+        sample = final
+        if run.settings.minutes:
+            cost = seconds_per_image(Predictor(run, training.network, team.device), dataset, final)
+            affordable = run.settings.minutes * 60 / cost
+            sample, final = _thinned(final, CURVE_SHARE * affordable), _thinned(final, FINAL_SHARE * affordable)
+            training.reserve += 1.5 * cost * len(final.images)
+            if final != whole:
+                shots = counted(len(shots_of(final)), "shot")
+                notify(f"To keep to the time, validation uses {shots}. `powerdata eval --split val` scores them all.")
+        training.score = lambda: score(sample)[training.task.headline]
+    training.fit()
+    if team.leads:
+        write_tensors(folder / WEIGHTS, training.network.state_dict())
+        scores = score(final) if final and final.images else {}
+        training.curve[-1] = training.curve[-1]._replace(score=scores.get(training.task.headline))
+        write_curves(folder, training.curve, training.task.headline)
+        done = {"finished": True, "steps": training.step, "seconds": round(training.seconds, 1), "validation": scores}
+        write_run(folder, msgspec.structs.replace(run, **done))
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+    team.wait()
+
+
+def _thinned(coco: Coco, images: float) -> Coco:
+    """Return evenly spaced shots that have about that many images; one shot at least."""
+    shots = shots_of(coco)
+    count = min(len(shots), max(1, int(len(shots) * images / len(coco.images))))
+    return part_of(coco, [shots[number * len(shots) // count] for number in range(count)])

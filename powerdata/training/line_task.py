@@ -1,0 +1,146 @@
+"""The line models as a task."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+import torch
+from torch import Tensor, nn
+
+from powerdata.errors import PowerdataError, UsageError
+from powerdata.formats.coco_types import Coco
+from powerdata.geometry.trace import trace
+from powerdata.models.line_losses import LOSSES
+from powerdata.models.line_networks import NETWORKS, STRIDE
+from powerdata.photos import encode_mask
+from powerdata.pipeline.dataset import Dataset
+from powerdata.shots import Pixels
+from powerdata.training.line_audit import disagreement
+from powerdata.training.line_examples import Labelled, LineExamples
+from powerdata.training.line_images import line_images, whole_shots
+from powerdata.training.line_scores import Counts, count, pooled
+from powerdata.training.line_windows import Chances, line_chances
+from powerdata.training.outputs import write_output
+from powerdata.training.predictor import Predictor
+from powerdata.training.run import Settings
+from powerdata.training.task import Detection, Disagreement, Scored, Task
+
+SPECK = 16
+"""Pieces of fewer pixels stay in the mask, but are not worth an object of their own."""
+
+
+class LineTask:
+    headline = "iou"
+    columns: Sequence[str] = (
+        *("iou", "f1", "precision", "recall"),
+        *("mean_iou", "mean_f1"),
+        *("correctness", "completeness", "quality"),
+    )
+
+    def classes(self, dataset: Dataset) -> list[str]:
+        if names := [category.name for category in dataset.classes if category.line]:
+            return names
+        raise PowerdataError(
+            f"{dataset.root}: the dataset has no line class, which a line model needs.\n"
+            "Name one with `powerdata build --line-classes NAME`, or use an instance model such as ms-rcnn-mirwm."
+        )
+
+    def settings(self, model: str, *, paper: bool, gpu: bool) -> Settings:
+        if paper:
+            loss = "bce" if model in ("yunet", "deeplabv3plus") else "hybrid"
+            return Settings(
+                model=model, recipe="paper", rate=1e-4, schedule="constant", batch=4, size=512, loss=loss, epochs=80
+            )
+        return Settings(
+            model=model,
+            optimiser="muon",
+            rate=4e-3,
+            weight_decay=0.05,
+            batch=16 if gpu else 8,
+            size=256 if gpu else 192,
+            loss="hybrid" if model == "yunet-l" else "bce-dice",
+            steps=8000,
+        )
+
+    def network(self, settings: Settings, classes: Sequence[str], *, pretrained: bool) -> nn.Module:
+        if settings.size % STRIDE or settings.size < 2 * STRIDE:
+            raise UsageError(
+                f"--size {settings.size}: a line model needs a multiple of {STRIDE}, from {2 * STRIDE} up."
+            )
+        if settings.loss not in LOSSES:
+            raise UsageError(f"there is no loss {settings.loss!r}. Choose from {', '.join(LOSSES)}.")
+        if settings.model == "deeplabv3plus" and settings.batch < 2:
+            raise UsageError("deeplabv3plus normalises over the batch, so --batch must be 2 or more.")
+        network: nn.Module = NETWORKS[settings.model]().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
+
+    def examples(self, dataset: Dataset, coco: Coco, settings: Settings, classes: Sequence[str]) -> LineExamples:
+        images = line_images(dataset, coco)
+        if not any(image.lines for image in images):
+            raise PowerdataError(
+                f"{dataset.root}: no image to train on has a line in it.\nLabel more shots, or split them another way."
+            )
+        return LineExamples(images, settings)
+
+    def loss(self, network: nn.Module, batch: Sequence[Tensor], settings: Settings) -> Tensor:
+        pixels, truth, weight = batch
+        return LOSSES[str(settings.loss)](network(pixels).float(), truth, weight)
+
+    def detect(self, predictor: Predictor, pixels: Pixels) -> list[Detection]:
+        return _pieces(line_chances(predictor, pixels), predictor.classes[0])
+
+    def score(self, predictor: Predictor, dataset: Dataset, coco: Coco) -> Scored:
+        return _scored({shot: counts for shot, counts, _, _ in _compared(predictor, dataset, coco)})
+
+    def audit(self, predictor: Predictor, dataset: Dataset, coco: Coco) -> tuple[Scored, dict[str, Disagreement]]:
+        counts, found = {}, {}
+        for shot, counts[shot], chances, labelled in _compared(predictor, dataset, coco):
+            photo = dataset.shots[shot].photo
+            found[shot] = disagreement(chances, labelled.lines, labelled.counted, (photo.width, photo.height))
+        return _scored(counts), found
+
+    @contextmanager
+    def outputs(self, predictor: Predictor, folder: Path) -> Iterator[Callable[[str, Pixels], list[Detection]]]:
+        def detect(name: str, pixels: Pixels) -> list[Detection]:
+            chances = line_chances(predictor, pixels)
+            write_output(folder / "masks", f"{name}.png", encode_mask(_mask(chances)))
+            return _pieces(chances, predictor.classes[0])
+
+        yield detect
+
+
+def _mask(chances: Chances) -> Pixels:
+    return (chances > 0.5).view(np.uint8)
+
+
+def _pieces(chances: Chances, label: str) -> list[Detection]:
+    _, numbers, boxes, _ = cv2.connectedComponentsWithStats(_mask(chances))
+    detections = []
+    for number, (x, y, width, height, area) in enumerate(boxes.tolist()):
+        if number and area >= SPECK:
+            box = np.s_[y : y + height, x : x + width]
+            piece = numbers[box] == number
+            geometry: shapely.Geometry = trace(piece, (x, y))
+            detections.append(Detection(label, min(1.0, float(chances[box][piece].mean())), geometry))
+    return detections
+
+
+def _compared(predictor: Predictor, dataset: Dataset, coco: Coco) -> Iterator[tuple[str, Counts, Chances, Labelled]]:
+    for shot, labelled in whole_shots(dataset, coco):
+        # Another dataset's images may be at a scale that the model was not trained at.
+        resized = labelled.lines.shape[::-1] != (dataset.shots[shot].photo.width, dataset.shots[shot].photo.height)
+        foreign = resized and dataset.recipe.framing != predictor.run.framing
+        pixels = dataset.pixels(dataset.shots[shot]) if foreign else labelled.pixels
+        chances = line_chances(predictor, pixels, labelled.lines.shape)
+        yield shot, count(_mask(chances), labelled.lines, labelled.counted), chances, labelled
+
+
+def _scored(counts: dict[str, Counts]) -> Scored:
+    errors = {shot: float(each.predicted + each.true - 2 * each.both) for shot, each in counts.items()}
+    return Scored(pooled(counts.values()), errors)
+
+
+TASK: Task = LineTask()

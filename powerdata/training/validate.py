@@ -1,0 +1,141 @@
+"""The `validate` command: check a dataset, learn it in two halves, and rank the labels that the models dispute."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from powerdata.curate.groups import components, sharing
+from powerdata.curate.suspects import Suspect, ranked, write_suspects
+from powerdata.errors import Finding, PowerdataError, UsageError
+from powerdata.files import PathLike
+from powerdata.formats.coco_types import Coco
+from powerdata.pipeline.check import check
+from powerdata.pipeline.commands import build
+from powerdata.pipeline.dataset import Dataset, find_dataset, open_dataset
+from powerdata.progress import counted, notify
+from powerdata.shots import digest_of
+from powerdata.training.lists import mean_and_deviation, part_of, shots_of
+from powerdata.training.run import Run
+from powerdata.training.task import Scores, default_model, task_of
+from powerdata.training.train import settings_for
+
+MINUTES = 5.0
+LEAST_HALF = 0.25
+"""The least share of the shots that one half may hold."""
+
+
+class Validated(msgspec.Struct, kw_only=True):
+    dataset: Path
+    fingerprint: str
+    model: str
+    steps: int
+    """Of both models together."""
+    seconds: float
+    scores: Scores
+    """The mean over the two halves, each scored by the model of the other."""
+    deviation: Scores
+    findings: list[Finding]
+    """The warnings and notes of `check`."""
+    suspects: list[Suspect]
+    """Every shot, worst first."""
+
+    def flat(self) -> dict[str, Any]:
+        """Return what `validate --json` prints, with the scores at the top as in `eval --json`."""
+        fields = msgspec.structs.asdict(self)
+        return {**fields.pop("scores"), **fields}
+
+
+class CheckFailed(PowerdataError):
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self.findings = findings
+        closing = f"Nothing was trained. Mend the {counted(len(findings), 'problem')} above, then validate again."
+        super().__init__("\n\n".join([*map(str, findings), closing]))
+
+
+def validate(
+    *paths: PathLike,
+    output: PathLike | None = None,
+    model: str | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> Validated:
+    """Validate a dataset, or sources, which are first built into `output`. The `options` are those of `train`."""
+    started = time.monotonic()
+    if model is not None:
+        task_of(model)
+    root = find_dataset(*paths)
+    if root is not None and (output is not None or len(paths) > 1):
+        raise UsageError(f"{root} is a dataset already, so name it alone, with no -o and no source.")
+    dataset = open_dataset(root or build(*paths, output=output).dataset)
+    findings = _checked(dataset)
+    coco = dataset.coco()
+    halves = halves_of(dataset, coco, options.get("seed") or 0)
+    model = model or default_model(dataset)
+    task = task_of(model)
+
+    from powerdata.training.cross_audit import cross_audit
+    from powerdata.training.devices import pick_device
+
+    if not any(options.get(length) is not None for length in ("minutes", "steps", "epochs")):
+        options["minutes"] = MINUTES
+    place = pick_device(device)
+    settings = settings_for(task, model, "default", place.type == "cuda", options)
+    run = Run(settings=settings, classes=task.classes(dataset), framing=dataset.recipe.framing)
+    audits = list(cross_audit(dataset, coco, halves, run, place, started))
+    suspects = ranked(
+        Suspect.of(dataset.shots[shot], found.score, found.kind, found.where, found.detail)
+        for audit in audits
+        for shot, found in audit.disagreements.items()
+    )
+    write_suspects(dataset.root, suspects, model=model, fingerprint=dataset.fingerprint)
+    scores, deviation = mean_and_deviation([audit.scores for audit in audits])
+    if (scores[task.headline] or 0) < 0.1:
+        notify("The models learnt little, so the ranking says little. Give them more time with --minutes.")
+    return Validated(
+        dataset=dataset.root,
+        fingerprint=dataset.fingerprint,
+        model=model,
+        steps=sum(audit.steps for audit in audits),
+        seconds=round(time.monotonic() - started, 1),
+        scores=scores,
+        deviation=deviation,
+        findings=findings,
+        suspects=suspects,
+    )
+
+
+def _checked(dataset: Dataset) -> list[Finding]:
+    findings = list(check(dataset.root).findings)
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        raise CheckFailed(errors)
+    warnings = sum(finding.severity == "warning" for finding in findings)
+    listed = f" and {counted(warnings, 'warning')}, which `powerdata check` lists" if warnings else ""
+    notify(f"The check found no error{listed}.")
+    return findings
+
+
+def halves_of(dataset: Dataset, coco: Coco, seed: int) -> tuple[list[str], list[str]]:
+    """Part the shots in two. Groups stay whole where they can, so that no model has seen a near copy of a shot."""
+    shots = shots_of(part_of(coco))
+    labelled = {shot for shot in shots if any(not shape.crowd for shape in dataset.shots[shot].shapes)}
+    photos = {shot: [("photo", dataset.shots[shot].photo.digest)] for shot in shots}
+    groups = {shot: [("group", dataset.places[shot].group)] for shot in shots if shot in dataset.places}
+    for ties in (sharing(photos) + sharing(groups), sharing(photos)):
+        halves: tuple[list[str], list[str]] = [], []
+        parts = sorted(components(shots, ties), key=lambda part: (-len(part), digest_of(seed, part[0])))
+        for part in parts:
+            min(
+                halves, key=lambda half: (len(labelled.intersection(half)) if labelled & {*part} else 0, len(half))
+            ).extend(part)
+        if all(len(labelled.intersection(half)) >= max(1, LEAST_HALF * len(labelled)) for half in halves):
+            return halves
+        if groups and len(labelled) > 1:
+            notify("One group holds most of the shots, so it is cut in two and the score may be too good.")
+            groups = {}
+    raise PowerdataError(
+        f"{dataset.root}: validation needs two different labelled photos at least, one to learn from and one to judge.\n"
+        "Label more shots."
+    )

@@ -74,6 +74,13 @@ def test_a_sharp_wire_over_ground_out_of_focus_is_a_good_photo():
     assert fault(cv2.line(pixels, (0, 50), (640, 400), (20, 20, 20), 2, cv2.LINE_AA)) is None
 
 
+def test_many_parallel_wires_are_not_motion_blur():
+    pixels = sky(clouds=40, wire=None) + np.random.default_rng(0).integers(0, 12, (480, 640, 1), np.uint8)
+    for y in range(-100, 480, 30):
+        cv2.line(pixels, (0, y), (640, y + 100), (30, 30, 30), 2, cv2.LINE_AA)
+    assert fault(pixels) is None
+
+
 def test_empty_sky_is_at_fault_only_if_it_should_show_something():
     assert fault(sky(wire=None), labelled=False) is None
     assert fault(sky(wire=None)) is not None

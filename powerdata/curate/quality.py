@@ -24,7 +24,7 @@ _CELL = 16
 _PROFILE = np.arange(-8, 9)
 
 _SOFT_EDGE = 4.0
-_STREAKED = 0.4
+_STREAKED = 0.3
 _DARK = 80
 _PALE = 140
 _FLAT = 45
@@ -133,7 +133,8 @@ def _steepest_edges(grey: Pixels, dx: Gradient, dy: Gradient) -> tuple[float, fl
 
 def _smear(grey: Pixels, dx: Gradient, dy: Gradient) -> float:
     """Return how wide edges are along the streaks that motion leaves. Across them they stay sharp."""
-    blocks = grey.shape[1] // (2 * _CELL), grey.shape[0] // (2 * _CELL)
+    # Blocks are small, so that most lie between the wires of a bundle, which would pass for streaks.
+    blocks = grey.shape[1] // 8, grey.shape[0] // 8
     xx, xy, yy = (cv2.resize(part, blocks, interpolation=cv2.INTER_AREA) for part in (dx * dx, dx * dy, dy * dy))
     energy = xx + yy + 1e-3
     # With angles doubled, opposite slopes add up.

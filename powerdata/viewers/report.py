@@ -18,7 +18,7 @@ from powerdata.progress import counted
 from powerdata.shots import digest
 from powerdata.viewers.overlay import IGNORED, colour_of
 from powerdata.viewers.report_pictures import augmented_pictures, shot_pictures, suspect_pictures
-from powerdata.viewers.stats import stats_of
+from powerdata.viewers.stats import listing_of, stats_of
 
 FILE_NAME = "report.html"
 
@@ -74,7 +74,8 @@ def _page(dataset: Dataset) -> str:
         "short": _short,
         "pathless": lambda text: _FOLDERS.sub("…/", text),
     }
-    stats = stats_of(dataset)
+    listing = listing_of(dataset)
+    stats = stats_of(dataset, listing)
     judged = read_suspects(dataset.root, [shot for shot in dataset.shots.values() if dataset.status[shot.id] == "ok"])
     colours = [IGNORED if category.ignore else colour_of(index) for index, category in enumerate(dataset.classes)]
     return environment.get_template("report.html").render(
@@ -83,7 +84,7 @@ def _page(dataset: Dataset) -> str:
         stats=stats,
         colours=[f"#{bytes(colour).hex()}" for colour in colours],
         shots=list(shot_pictures(dataset)),
-        augmented=list(augmented_pictures(dataset)),
+        augmented=list(augmented_pictures(dataset, listing.images)),
         suspects=list(suspect_pictures(dataset, shortlist(judged))),
         judged=len(judged),
         findings=_by_code(stats.findings),

@@ -13,10 +13,11 @@ import simplejpeg
 
 from powerdata.curate.suspects import Suspect
 from powerdata.errors import PowerdataError
-from powerdata.formats.coco_types import CocoAnnotation
+from powerdata.files import on_disk
 from powerdata.geometry.repair import polygon_of
 from powerdata.photos import read_photo
 from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.state import Image
 from powerdata.progress import counted, notify, track
 from powerdata.shots import Pixels, Shape, Shot, digest_of
 from powerdata.viewers.overlay import overlay
@@ -62,25 +63,21 @@ def suspect_pictures(dataset: Dataset, suspects: Sequence[Suspect]) -> Iterator[
         yield from _shot_picture(dataset, dataset.shots[suspect.shot], caption, suspect.where)
 
 
-def augmented_pictures(dataset: Dataset) -> Iterator[Picture]:
-    if dataset.recipe.augmenting is None:
-        return
-    coco = dataset.coco()
-    labelled = {annotation.image_id for annotation in coco.annotations}
-    images = [image for image in coco.images if image.augmented and image.id in labelled]
-    images = sorted(images, key=lambda image: digest_of(image.file_name))[:_AUGMENTED]
-    names = {category.id: category.name for category in dataset.classes}
-    for image in images:
-        if (path := dataset.image_path(image)).is_file():
-            shapes = [_shape(each, names) for each in coco.annotations if each.image_id == image.id]
-            pixels = overlay(read_photo(path), shapes, list(names.values()), max_side=_TILE_SIDE)
+def augmented_pictures(dataset: Dataset, images: Sequence[Image]) -> Iterator[Picture]:
+    labelled = [image for image in images if image.window is None and image.labels]
+    classes = [category.name for category in dataset.classes]
+    for image in sorted(labelled, key=lambda image: image.digest)[:_AUGMENTED]:
+        if (path := dataset.root / "images" / on_disk(image.name)).is_file():
+            shapes = list(map(_shape, image.labels, image.annotations))
+            pixels = overlay(read_photo(path), shapes, classes, max_side=_TILE_SIDE)
             name = "Mosaic" if len(image.shots) > 1 else image.shots[0]
             yield _picture(name, None, counted(len(shapes), "object"), pixels)
 
 
-def _shape(annotation: CocoAnnotation, names: dict[int, str]) -> Shape:
-    parts = [polygon_of(np.reshape(ring, (-1, 2)))[0] for ring in annotation.segmentation]
-    return Shape(names[annotation.category_id], shapely.union_all(parts).wkb, bool(annotation.iscrowd))
+def _shape(label: str, stored: bytes) -> Shape:
+    annotation = msgspec.json.decode(b"{" + stored)
+    parts = [polygon_of(np.reshape(ring, (-1, 2)))[0] for ring in annotation["segmentation"]]
+    return Shape(label, shapely.union_all(parts).wkb, bool(annotation["iscrowd"]))
 
 
 def _shot_picture(

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from powerdata.curate.statistics import Statistics, statistics_of
-from powerdata.errors import Finding
+from powerdata.errors import Finding, PowerdataError
 from powerdata.files import PathLike
+from powerdata.pipeline import state
 from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.lists import Listing
 from powerdata.pipeline.split_types import SPLITS
 from powerdata.pipeline.survey import survey
 from powerdata.progress import counted
@@ -41,14 +43,23 @@ class Stats(Statistics):
 
 def stats(*paths: PathLike) -> Stats:
     """Count the shots, objects and images of a dataset, or the shots and objects of sources."""
-    return stats_of(survey(*paths))
+    dataset = survey(*paths)
+    return stats_of(dataset, listing_of(dataset))
 
 
-def stats_of(dataset: Dataset) -> Stats:
+def listing_of(dataset: Dataset) -> Listing:
+    """Return the dataset's index of its images. Parsing every COCO list instead would take many times as long."""
+    jobs = state.load(dataset.root, state.IMAGES, state.Images) if dataset.lists() else {}
+    if jobs is None:
+        raise PowerdataError(f"{dataset.root / state.IMAGES}: the file is missing or damaged.\nRun `powerdata build`.")
+    return Listing(jobs.values(), dataset.classes, dataset.places, dataset.recipe)
+
+
+def stats_of(dataset: Dataset, listing: Listing) -> Stats:
     shots = [shot for shot in dataset.shots.values() if dataset.status[shot.id] == "ok"]
     places = {name: (place.split, place.group) for name, place in dataset.places.items() if place.split}
     numbers = statistics_of(shots, dataset.classes, places, SPLITS)
-    lists = [_list_count(dataset, name) for name in dataset.lists()]
+    lists = [_list_count(listing, name) for name in dataset.lists()]
     return Stats(
         **structs.asdict(numbers),
         fingerprint=dataset.fingerprint,
@@ -62,17 +73,17 @@ def stats_of(dataset: Dataset) -> Stats:
     )
 
 
-def _list_count(dataset: Dataset, name: str) -> ListCount:
-    coco = dataset.coco(name)
-    uses = Counter(annotation.category_id for annotation in coco.annotations)
-    shown = {annotation.image_id for annotation in coco.annotations if not annotation.iscrowd}
+def _list_count(listing: Listing, name: str) -> ListCount:
+    images = [listing.images[index] for index in listing.members(name)]
+    uses = Counter(label for image in images for label in image.labels)
+    ignored = {category.name for category in listing.classes if category.ignore}
     return ListCount(
         name=name,
-        images=len(coco.images),
-        augmented=sum(image.augmented for image in coco.images),
-        empty=len(coco.images) - len(shown),
-        annotations=len(coco.annotations),
-        classes={category.name: uses[category.id] for category in dataset.classes},
+        images=len(images),
+        augmented=sum(image.window is None for image in images),
+        empty=sum(ignored.issuperset(image.labels) for image in images),
+        annotations=uses.total(),
+        classes={category.name: uses[category.name] for category in listing.classes},
     )
 
 

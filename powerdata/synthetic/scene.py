@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
-from pycocotools import mask as coco_mask
 
 from powerdata.errors import UsageError
+from powerdata.geometry.raster import mask_of, rle_of
+from powerdata.geometry.repair import polygons_in
 from powerdata.photos import require_size
 from powerdata.shots import Floats, Pixels
 
@@ -40,7 +41,7 @@ def require_scenes(count: int, size: Size) -> None:
 
 def outlines_of(label: str, geometry: shapely.Geometry, size: Size) -> list[Outline]:
     """Return an outline for each piece of `geometry` that shows in the frame."""
-    pieces = shapely.get_parts(shapely.intersection(geometry, shapely.box(0, 0, *size)))
+    pieces = polygons_in(shapely.intersection(geometry, shapely.box(0, 0, *size)))
     return [
         Outline(label, shapely.get_coordinates(piece.exterior)[:-1].round(2)) for piece in pieces if piece.area >= 4
     ]
@@ -50,8 +51,9 @@ def paint(pixels: Pixels, outlines: Sequence[Outline], colour: Colour) -> None:
     """Colour exactly the pixels that the outlines cover in a mask."""
     if outlines:
         rings = [outline.points.ravel().tolist() for outline in outlines]
-        mask = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(rings, *pixels.shape[:2])))
-        columns, rows = np.divmod(np.flatnonzero(mask.T.view(bool)), len(pixels))
+        height, width = pixels.shape[:2]
+        mask = mask_of([rle_of(rings, height, width)], height, width)
+        rows, columns = np.divmod(np.flatnonzero(mask.view(bool)), width)
         pixels[rows, columns] = _ink(colour)
 
 

@@ -1,0 +1,43 @@
+"""Who may use the monitor: this machine alone, or whoever has the token."""
+
+import hmac
+import ipaddress
+import re
+
+from flask import Request
+
+from powerdata.errors import UsageError
+from powerdata.monitor.refusal import Refusal
+
+TOKEN_VARIABLE = "POWERDATA_TOKEN"
+
+_MAKE_ONE = f'Set {TOKEN_VARIABLE} to what this prints: python -c "import secrets; print(secrets.token_urlsafe())"'
+
+
+def require_safe(host: str, token: str | None) -> None:
+    if token is None and not _is_loopback(host):
+        raise UsageError(f"--host {host} lets other machines in, so it needs a token.\n{_MAKE_ONE}")
+    if token is not None and not re.fullmatch("[!-~]{16,}", token):
+        raise UsageError(f"the token must be 16 or more ASCII characters, with no space.\n{_MAKE_ONE}")
+
+
+def admit(request: Request, token: str | None) -> None:
+    if token is not None:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), token.encode()):
+            raise Refusal(401, "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")
+    # A web page in the operator's browser is on this machine too. It gives itself away by its Origin or, where
+    # its own name has been pointed at 127.0.0.1, by its Host.
+    elif not _is_loopback(re.sub(r":\d+$", "", request.host).strip("[]")):
+        raise Refusal(
+            403, f"Without a token the monitor answers only as localhost. Set {TOKEN_VARIABLE} for other names."
+        )
+    elif request.origin not in (None, f"http://{request.host}"):
+        raise Refusal(403, "Requests from other web pages are refused.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

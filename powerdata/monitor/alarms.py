@@ -1,0 +1,84 @@
+"""Raising an alarm: its pictures, its pre-labels, its record and its webhook."""
+
+import re
+import sqlite3
+import threading
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from powerdata.files import on_disk, write_whole
+from powerdata.formats.labelme_writer import labelme_bytes
+from powerdata.monitor.refusal import Refusal
+from powerdata.monitor.schema import Alarm, Rule
+from powerdata.monitor.sighting import Sighting
+from powerdata.monitor.store import FRAMES, SCREENSHOTS, AlarmStore
+from powerdata.monitor.web import reason_of
+from powerdata.monitor.webhook import Courier
+from powerdata.progress import notify
+from powerdata.training.outputs import shapes_of
+from powerdata.training.predict import OUTLINE_TOLERANCE
+
+
+class Origin(NamedTuple):
+    source: Literal["image", "video", "stream"]
+    video_name: str | None = None
+    video_seconds: float | None = None
+
+
+class Alarms:
+    def __init__(self, store: AlarmStore, courier: Courier | None, classes: Sequence[str]) -> None:
+        self._store, self._courier, self._classes = store, courier, classes
+        self._naming = threading.Lock()
+
+    def sound(
+        self, sighting: Sighting, rules: Sequence[Rule], origin: Origin, photo: bytes, suffix: str
+    ) -> list[Alarm]:
+        """Raise one alarm for each rule. The files come first, so that no record names a picture that is absent."""
+        try:
+            screenshot, frame = self._save(sighting, photo, suffix)
+            alarms = self._store.add(
+                [
+                    Alarm(
+                        id=0,
+                        time=sighting.time,
+                        device_id=sighting.device_id,
+                        type=rule,
+                        polygons=[violation.polygon for violation in sighting.violations if violation.type == rule],
+                        screenshot=screenshot,
+                        frame=frame,
+                        webhook="pending" if self._courier else "none",
+                        **origin._asdict(),
+                    )
+                    for rule in rules
+                ]
+            )
+        except (OSError, sqlite3.Error) as error:
+            cause = f"An alarm ({', '.join(rules)}) cannot be recorded: {reason_of(error)}."
+            raise Refusal(503, f"{cause} Check the disk of the monitor's folder.") from None
+        for alarm in alarms:
+            if self._courier:
+                self._courier.send(alarm.id)
+            notify(f"{alarm.time:%Y-%m-%d %H:%M:%S} alarm {alarm.id}: {alarm.type} at {alarm.device_id!r}")
+        return alarms
+
+    def _save(self, sighting: Sighting, photo: bytes, suffix: str) -> tuple[str, str]:
+        shapes = shapes_of(sighting.detections, OUTLINE_TOLERANCE)
+        scores, drawn = [found.score for found in sighting.detections], sighting.drawn(self._classes)
+        with self._naming:
+            name = self._free_name(sighting)
+            labels = labelme_bytes(shapes, name + suffix, *sighting.size, unreviewed=True, scores=scores)
+            screenshot, frame = f"{SCREENSHOTS}/{name}.jpg", f"{FRAMES}/{name}{suffix}"
+            for file, data in ((screenshot, drawn), (frame, photo), (f"{FRAMES}/{name}.json", labels)):
+                path = self._store.folder / on_disk(file)
+                # Whoever takes the frames away for labelling may take their folder too.
+                path.parent.mkdir(exist_ok=True)
+                write_whole(path, data)
+        return screenshot, frame
+
+    def _free_name(self, sighting: Sighting) -> str:
+        """Return `<device>_<date>_<time>`, which `split` reads as one clip for each device and day."""
+        device = re.sub(r"[^\w-]", "-", sighting.device_id)[:40]
+        stem, serial = f"{device}_{sighting.time:%Y%m%d_%H%M%S}", sighting.time.microsecond // 1000
+        while (self._store.folder / SCREENSHOTS / on_disk(f"{stem}{serial:03}.jpg")).exists():
+            serial += 1
+        return f"{stem}{serial:03}"

@@ -1,0 +1,162 @@
+"""The HTTP API and the viewer's page."""
+
+import base64
+import threading
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+import msgspec
+from flask import Flask, Response, request
+from werkzeug.exceptions import HTTPException
+
+from powerdata.files import on_disk
+from powerdata.monitor.access import admit
+from powerdata.monitor.refusal import Refusal, past_limit
+from powerdata.monitor.schema import DeviceStatus, ImageRequest, Problem, Status, VideoRequest
+from powerdata.monitor.store import AlarmStore
+from powerdata.monitor.streams import Stream
+from powerdata.monitor.videos import Videos
+from powerdata.monitor.watcher import Watcher
+from powerdata.viewers.overlay import colour_of
+
+T = TypeVar("T")
+
+_LARGEST_ID = 2**63 - 1
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src blob: data:; "
+        "frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_PAGE = {"viewer.html": "text/html", "viewer.js": "text/javascript", "viewer.css": "text/css"}
+
+
+class _AlarmQuery(msgspec.Struct, forbid_unknown_fields=True):
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+    before: Annotated[int, msgspec.Meta(ge=0, le=_LARGEST_ID)] = _LARGEST_ID
+    device_id: str | None = None
+
+
+def create_app(
+    watcher: Watcher, store: AlarmStore, videos: Videos, streams: Mapping[str, Stream], token: str | None
+) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    limits = watcher.settings.limits
+    places = threading.BoundedSemaphore(limits.queued_images)
+
+    @app.before_request
+    def guard() -> None:
+        # The page holds no data, and asks for the token itself.
+        if request.endpoint != "page":
+            admit(request, token)
+        if (request.content_length or 0) > limits.body_megabytes * 1e6:
+            raise past_limit("The request is too large", limits, "body_megabytes")
+
+    @app.after_request
+    def protect(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(Refusal)
+    def refuse(refusal: Refusal) -> Response:
+        return _answer(Problem(str(refusal)), refusal.status, _ERROR_HEADERS.get(refusal.status))
+
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> Response:
+        return _answer(Problem(error.description or error.name), error.code or 500, dict(error.get_headers()))
+
+    @app.get("/")
+    @app.get("/<any('viewer.js', 'viewer.css'):name>")
+    def page(name: str = "viewer.html") -> Response:
+        with app.open_resource(name) as file:
+            return Response(file.read(), mimetype=_PAGE[name])
+
+    @app.post("/api/images")
+    def post_image() -> Response:
+        if not places.acquire(blocking=False):
+            raise past_limit("The queue of images is full", limits, "queued_images", 503)
+        try:
+            return _answer(watcher.check_image(*_image()))
+        finally:
+            places.release()
+
+    @app.post("/api/videos")
+    def post_video() -> Response:
+        job = videos.submit(_body(VideoRequest))
+        return _answer(job, 202, {"Location": f"/api/videos/{job.id}"})
+
+    @app.get("/api/videos/<job_id>")
+    def get_job(job_id: str) -> Response:
+        job = msgspec.structs.replace(videos.job(job_id))
+        job.alarms = [store.get(alarm.id) or alarm for alarm in job.alarms]
+        return _answer(job)
+
+    @app.get("/api/alarms")
+    def get_alarms() -> Response:
+        try:
+            query = msgspec.convert(request.args.to_dict(), _AlarmQuery, strict=False)
+        except msgspec.ValidationError as error:
+            raise Refusal(400, f"The query is wrong: {error}. It takes limit, before and device_id.") from None
+        return _answer(store.newest(query.limit, query.before, query.device_id))
+
+    @app.get(f"/api/alarms/<int(max={_LARGEST_ID}):alarm_id>/screenshot")
+    def get_screenshot(alarm_id: int) -> Response:
+        alarm = store.get(alarm_id)
+        if alarm is None or not (path := store.folder / on_disk(alarm.screenshot)).is_file():
+            raise Refusal(404, "There is no such alarm, or its screenshot was removed.")
+        return Response(path.read_bytes(), mimetype="image/jpeg")
+
+    @app.get("/api/status")
+    def get_status() -> Response:
+        return _answer(_status(watcher, streams))
+
+    @app.get("/api/picture")
+    def get_picture() -> Response:
+        sighting = watcher.latest().get(request.args.get("device_id", ""))
+        if sighting is None:
+            raise Refusal(404, "There is no picture from this device_id. /api/status lists the devices.")
+        return Response(sighting.drawn(watcher.rules.classes), mimetype="image/jpeg")
+
+    return app
+
+
+def _answer(body: msgspec.Struct, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(body), status, headers, content_type="application/json")
+
+
+def _body(kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(request.get_data(cache=False), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        fields = ", ".join(kind.__annotations__)
+        raise Refusal(400, f"The body is wrong: {error}. Send a JSON object with {fields}.") from None
+
+
+def _image() -> tuple[str, bytes]:
+    sent = _body(ImageRequest)
+    try:
+        return sent.device_id, base64.b64decode(sent.image.rpartition("base64,")[2])
+    except ValueError as error:
+        raise Refusal(400, f"The image is not base64: {error}. Encode the whole file.") from None
+
+
+def _status(watcher: Watcher, streams: Mapping[str, Stream]) -> Status:
+    latest, devices = watcher.latest(), []
+    for name in dict.fromkeys([*watcher.settings.devices, *sorted(latest)]):
+        stream, sighting = streams.get(name), latest.get(name)
+        devices.append(
+            DeviceStatus(
+                device_id=name,
+                rules=watcher.rules.active(name),
+                stream=stream.state if stream else "none",
+                seen=sighting.time if sighting else None,
+                violations=list(dict.fromkeys(found.type for found in sighting.violations)) if sighting else [],
+                error=stream.error if stream else None,
+            )
+        )
+    colours = {name: f"#{bytes(colour_of(index)).hex()}" for index, name in enumerate(watcher.rules.classes)}
+    return Status(colours, devices, watcher.frames, watcher.model_seconds)

@@ -1,0 +1,137 @@
+"""The safety rules, on the detections of one picture."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import shapely
+
+from powerdata.monitor.schema import RULES, Device, Rule, Settings, Violation, Zone
+from powerdata.training.task import Detection
+
+# A worker who lies this much inside a surer one is the same person, found twice.
+_SAME_WORKER = 0.7
+# Shares of a worker's height: how far down a worn helmet can be, and how far equipment can be outside the worker's
+# box. Some annotators leave the helmet out of the worker's outline.
+_HEAD = 0.35
+_REACH = 0.12
+
+
+class Rules:
+    def __init__(self, settings: Settings, classes: Sequence[str]) -> None:
+        self.settings, self.classes = settings, list(classes)
+        names = settings.classes
+        self.equipment: dict[Rule, str] = {
+            "no_helmet": names.helmet,
+            "no_safety_belt": names.belt,
+            "no_barrier": names.barrier,
+        }
+
+    def active(self, device_id: str) -> list[Rule]:
+        """Return the rules that are checked for a device."""
+        return [
+            rule
+            for rule in self._wanted(device_id)
+            if not self._lacking(rule) and (rule != "no_safety_belt" or self._zone(device_id))
+        ]
+
+    def notices(self) -> list[str]:
+        """Say which rules are off though the settings ask for them, and why."""
+        # No device has an empty id, so it stands for those that the settings do not list.
+        devices = [*self.settings.devices, ""]
+        notices = [
+            f"The rule {rule} is off: the model has no class {' or '.join(map(repr, self._lacking(rule)))}. "
+            f"Its classes are {', '.join(self.classes)}; other names go under [classes] in the settings."
+            for rule in RULES
+            if self._lacking(rule) and any(rule in self._wanted(name) for name in devices)
+        ]
+        flat = [name for name in devices if "no_safety_belt" in self._wanted(name) and not self._zone(name)]
+        if flat and not self._lacking("no_safety_belt"):
+            where = ", ".join(repr(name) if name else "devices that the settings do not list" for name in flat)
+            notices.append(f"The rule no_safety_belt is off for {where}: no height_zone says what counts as height.")
+        return notices
+
+    def violations(self, device_id: str, detections: Sequence[Detection], size: tuple[int, int]) -> list[Violation]:
+        workers = _distinct(_named(detections, self.settings.classes.worker))
+        found = []
+        for rule in self.active(device_id):
+            items = _named(detections, self.equipment[rule])
+            if rule == "no_helmet":
+                violators = _without(workers, items, _head)
+            elif rule == "no_safety_belt":
+                zone = shapely.Polygon(np.multiply(self._zone(device_id), size))
+                violators = [worker for worker in _without(workers, items, _body) if zone.intersects(_feet(worker))]
+            else:
+                violators = [] if items else workers
+            found += [Violation(rule, _outline(worker)) for worker in violators]
+        return found
+
+    def _wanted(self, device_id: str) -> list[Rule]:
+        own = self.settings.devices.get(device_id, Device()).rules
+        return [rule for rule in RULES if rule in (self.settings.rules if own is None else own)]
+
+    def _zone(self, device_id: str) -> Zone:
+        return self.settings.devices.get(device_id, Device()).height_zone or self.settings.height_zone or ()
+
+    def _lacking(self, rule: Rule) -> list[str]:
+        known = {name.casefold() for name in self.classes}
+        return [name for name in (self.settings.classes.worker, self.equipment[rule]) if name.casefold() not in known]
+
+
+def _named(detections: Sequence[Detection], name: str) -> list[shapely.Geometry]:
+    """Return the objects of one class, surest first."""
+    ranked = sorted(detections, key=lambda detection: -detection.score)
+    return [detection.geometry for detection in ranked if detection.label.casefold() == name.casefold()]
+
+
+def _distinct(workers: list[shapely.Geometry]) -> list[shapely.Geometry]:
+    kept: list[shapely.Geometry] = []
+    for worker in workers:
+        if all((worker & other).area < _SAME_WORKER * min(worker.area, other.area) for other in kept):
+            kept.append(worker)
+    return kept
+
+
+def _without(
+    workers: list[shapely.Geometry],
+    items: list[shapely.Geometry],
+    place: Callable[[shapely.Geometry], shapely.Polygon],
+) -> list[shapely.Geometry]:
+    """Return the workers who wear none of the items. An item is worn by one worker: the nearest with it in place."""
+    places = [place(worker) for worker in workers]
+    wearers = set()
+    for centre in (item.centroid for item in items):
+        near = [
+            (worker.distance(centre), where.centroid.distance(centre), index)
+            for index, (worker, where) in enumerate(zip(workers, places, strict=True))
+            if where.intersects(centre)
+        ]
+        if near:
+            wearers.add(min(near)[-1])
+    return [worker for index, worker in enumerate(workers) if index not in wearers]
+
+
+def _body(worker: shapely.Geometry) -> shapely.Polygon:
+    _, top, _, bottom = worker.bounds
+    return worker.envelope.buffer(_REACH * (bottom - top), join_style="mitre")
+
+
+def _head(worker: shapely.Geometry) -> shapely.Polygon:
+    left, top, right, bottom = worker.bounds
+    height = bottom - top
+    # The head of someone who bends or lies can be anywhere.
+    if right - left > height:
+        return _body(worker)
+    return shapely.box(left, top - _REACH * height, right, top + _HEAD * height)
+
+
+def _feet(worker: shapely.Geometry) -> shapely.Point:
+    left, _, right, bottom = worker.bounds
+    return shapely.Point((left + right) / 2, bottom)
+
+
+def _outline(worker: shapely.Geometry) -> list[float]:
+    """Return one ring: the worker's own outline, or the hull of one who is seen in pieces."""
+    pieces = shapely.get_parts(worker)
+    largest = max(pieces, key=lambda piece: piece.area)
+    whole = largest if largest.area > 0.9 * worker.area else worker.convex_hull
+    return list(shapely.get_coordinates(whole.exterior)[:-1].round(1).ravel().tolist())

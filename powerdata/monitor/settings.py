@@ -1,0 +1,50 @@
+"""Reading the settings file."""
+
+import tomllib
+from pathlib import Path
+
+import msgspec
+import shapely
+
+from powerdata.errors import PowerdataError
+from powerdata.monitor.schema import SETTINGS_VERSION, Settings
+from powerdata.monitor.web import address_of, host_of
+
+
+def read_settings(path: Path) -> Settings:
+    """Read and check a settings file. A stream that is a file is taken as relative to it."""
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        version = document.get("format_version")
+        if isinstance(version, int) and version > SETTINGS_VERSION:
+            raise PowerdataError(
+                f"{path}: its format version is {version}, and this powerdata reads up to {SETTINGS_VERSION}.\n"
+                "Upgrade powerdata."
+            )
+        settings = msgspec.convert(document, Settings)
+        _check(settings)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise PowerdataError(
+            f"{path}: {error}.\nMend the file: it is TOML, and docs/monitor.md lists its keys."
+        ) from None
+    devices = {
+        name: msgspec.structs.replace(device, stream=str(path.parent.resolve() / device.stream))
+        if isinstance(device.stream, str) and is_file_stream(device.stream)
+        else device
+        for name, device in settings.devices.items()
+    }
+    return msgspec.structs.replace(settings, devices=devices)
+
+
+def is_file_stream(stream: str | int) -> bool:
+    return isinstance(stream, str) and "://" not in stream
+
+
+def _check(settings: Settings) -> None:
+    for entry in settings.video_hosts:
+        host_of(entry)
+    if settings.webhook:
+        address_of(settings.webhook.url)
+    for zone in (settings.height_zone, *(device.height_zone for device in settings.devices.values())):
+        if zone and not shapely.Polygon(zone).is_valid:
+            raise ValueError(f"the height_zone {[list(corner) for corner in zone]} crosses itself or has no area")

@@ -1,0 +1,137 @@
+"""Videos sent by URL. One is fetched and checked while its sender waits, then watched as a job."""
+
+import re
+import secrets
+import shutil
+import threading
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from powerdata.errors import PowerdataError
+from powerdata.formats.video import frame_times, opened_video
+from powerdata.monitor.alarms import Origin
+from powerdata.monitor.events import EventTracker
+from powerdata.monitor.refusal import Refusal, past_limit, require_pixels
+from powerdata.monitor.schema import Job, Limits, VideoRequest
+from powerdata.monitor.watcher import Watcher
+from powerdata.monitor.web import download
+from powerdata.progress import log
+from powerdata.shots import Pixels
+
+Frames = Generator[tuple[float, cv2.typing.MatLike], None, None]
+
+_JOBS_KEPT = 1000
+# FFmpeg also reads playlists, which would send it to files and hosts that nobody allowed.
+_CONTAINERS = re.compile(rb"\0...(ftyp|moov|mdat|wide|free)|RIFF....AVI |\x1a\x45\xdf\xa3|FLV\x01", re.DOTALL)
+_NO_VIDEO = "It is not an MP4, MOV, AVI, MKV, WebM or FLV video that can be read. Convert it to MP4 (H.264)."
+
+
+class Videos:
+    def __init__(self, watcher: Watcher, scratch: Path) -> None:
+        self._watcher, self._limits, self._scratch = watcher, watcher.settings.limits, scratch
+        self._places = threading.BoundedSemaphore(self._limits.queued_videos)
+        self._worker, self._closing = ThreadPoolExecutor(1, "video"), False
+        self._jobs: dict[str, Job] = {}
+        self._jobs_lock = threading.Lock()
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(exist_ok=True)
+
+    def close(self) -> None:
+        self._closing = True
+        self._worker.shutdown(cancel_futures=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def submit(self, video: VideoRequest) -> Job:
+        if not self._places.acquire(blocking=False):
+            raise past_limit("The queue of videos is full", self._limits, "queued_videos", 503)
+        job = Job(id=secrets.token_hex(8), device_id=video.device_id, name=video.name, type=video.type)
+        try:
+            download(video.url, self._scratch / job.id, self._watcher.settings.video_hosts, self._limits)
+            with closing(self._frames(job)) as frames:
+                next(frames)
+            self._worker.submit(self._run, job)
+        except BaseException:
+            self._release(job)
+            raise
+        with self._jobs_lock:
+            self._jobs[job.id] = job
+            if len(self._jobs) > _JOBS_KEPT:
+                del self._jobs[next(iter(self._jobs))]
+        return job
+
+    def job(self, job_id: str) -> Job:
+        if job := self._jobs.get(job_id):
+            return job
+        raise Refusal(404, "There is no such job. A restart forgets jobs; their alarms stay under /api/alarms.")
+
+    def _run(self, job: Job) -> None:
+        job.state = "running"
+        try:
+            self._watch(job)
+        except PowerdataError as error:
+            job.error = str(error)
+        except Exception as error:
+            log.exception("Video job %s failed: %r", job.id, error)
+            job.error = "The monitor failed on this video. Its log says why."
+        self._release(job)
+        job.state = "failed" if job.error else "done"
+
+    def _watch(self, job: Job) -> None:
+        events = EventTracker(self._watcher.settings.events)
+        with closing(self._frames(job)) as frames:
+            for seconds, frame in frames:
+                if self._closing:
+                    raise PowerdataError("The monitor was stopped. Send the video again.")
+                origin = Origin("video", job.name, round(seconds, 2))
+                job.alarms += self._watcher.check_frame(job.device_id, partial(rgb_of, frame), events, origin)
+                job.frames, job.seconds = job.frames + 1, round(seconds, 2)
+        if job.frames < self._watcher.settings.events.start_frames:
+            raise PowerdataError(
+                f"The video is too short to judge: {job.frames} of its frames were looked at, and a violation must "
+                f"last {self._watcher.settings.events.start_frames}. Send a longer one, or send a frame as an image."
+            )
+
+    def _frames(self, job: Job) -> Frames:
+        return _sampled(self._scratch / job.id, self._watcher.settings.events.frames_per_second, self._limits)
+
+    def _release(self, job: Job) -> None:
+        (self._scratch / job.id).unlink(missing_ok=True)
+        self._places.release()
+
+
+def rgb_of(frame: cv2.typing.MatLike) -> Pixels:
+    return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def _sampled(path: Path, per_second: float, limits: Limits) -> Frames:
+    """Yield the time and the picture of each frame to look at, one at least."""
+    with path.open("rb") as file:
+        if not _CONTAINERS.match(file.read(12)):
+            raise Refusal(415, _NO_VIDEO)
+    with ExitStack() as stack:
+        try:
+            capture = stack.enter_context(opened_video(path))
+        except PowerdataError:
+            raise Refusal(415, _NO_VIDEO) from None
+        require_pixels(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), limits)
+        rate = capture.get(cv2.CAP_PROP_FPS) or 25.0
+        stated, last, seconds = capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate, -1, 0.0
+        for seconds in frame_times(capture, rate):
+            if max(stated, seconds) > limits.video_seconds:
+                raise past_limit("The video is too long", limits, "video_seconds")
+            # Containers round their clocks, some to the millisecond.
+            if (slot := int((seconds + 0.001) * per_second)) > last:
+                decoded, frame = capture.retrieve()
+                if not decoded:
+                    raise Refusal(415, _NO_VIDEO)
+                last = slot
+                yield seconds, frame
+        # Some headers only estimate the length.
+        if seconds + 1 / rate < 0.95 * stated - 0.5:
+            raise PowerdataError(f"Only {seconds:.1f} of the video's {stated:.1f} seconds can be read. Copy it again.")

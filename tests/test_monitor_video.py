@@ -1,0 +1,159 @@
+import threading
+
+import numpy as np
+import pytest
+from monitoring import BARE_HEAD, SAFE, ColourModel, eventually, monitor, photo_of, site, video_of  # noqa: F401
+
+from powerdata import photos
+from powerdata.synthetic import Situation
+
+FAST = {"frames_per_second": 1000}
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    """Four seconds of a worker without a helmet."""
+    return video_of(tmp_path_factory.mktemp("clip") / "clip.avi", [BARE_HEAD] * 20)
+
+
+def redirect_to(url):
+    return lambda handler: handler.reply(302, headers={"Location": url})
+
+
+def stream_state(client):
+    return client.get("/api/status").json["devices"][0]["stream"]
+
+
+def test_a_video_raises_one_alarm_for_each_lasting_event(monitor, site, tmp_path):
+    glimpse, lasting = [BARE_HEAD] * 6, [BARE_HEAD] * 16 + [SAFE] * 4 + [BARE_HEAD] * 12
+    story = [SAFE] * 4 + glimpse + [SAFE] * 10 + lasting + [Situation(barrier=False)] * 12
+    server = site({"/a%20b.mp4": video_of(tmp_path / "a.mp4", story, fps=10)})
+    client = monitor(video_hosts=["127.0.0.1"])
+    job = client.finish(client.post_video(f"{server.url}/a b.mp4"))
+    assert (job["state"], job["name"], job["type"], job["frames"]) == ("done", "morning", "avi", 32)
+    assert [(alarm["type"], alarm["video_seconds"]) for alarm in job["alarms"]] == [
+        ("no_helmet", 2.8),
+        ("no_barrier", 6.0),
+    ]
+    assert job["alarms"] == client.alarms()
+    assert list((client.service.folder / ".downloads").iterdir()) == []
+
+
+def test_by_default_no_host_is_asked(monitor, site, clip):
+    server = site({"/": clip})
+    reply = monitor().post_video(server.url)
+    assert (reply.status, server.requests) == (403, [])
+    assert f'"{server.host}" to video_hosts' in reply.json["error"]
+
+
+def test_redirects_stay_among_the_allowed_hosts(monitor, site, clip, tmp_path, monkeypatch):
+    (tmp_path / "local.avi").write_bytes(clip)
+    other, local = site({"/": clip}), (tmp_path / "local.avi").as_uri()
+    hops = {"/near": "/clip", "/far": other.url, "/file": local, "/loop": "/loop"}
+    server = site({"/clip": clip, **{path: redirect_to(url) for path, url in hops.items()}})
+    monkeypatch.setenv("http_proxy", other.url)
+    client = monitor(video_hosts=[server.host])
+    assert len(client.finish(client.post_video(f"{server.url}/near"))["alarms"]) == 1
+    assert [client.post_video(server.url + path).status for path in ("/far", "/file", "/loop")] == [403, 422, 422]
+    refused = [other.url, f"http://{server.host}@{other.host}/", local, str(tmp_path / "local.avi"), "http://["]
+    assert [client.post_video(url).status for url in refused] == [403, 422, 422, 422, 422]
+    assert other.requests == []
+
+
+def test_a_playlist_is_not_a_video(monitor, site, clip):
+    other = site({"/a.avi": clip})
+    playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\n{other.url}/a.avi\n#EXT-X-ENDLIST\n"
+    server = site({"/a.m3u8": playlist.encode()})
+    reply = monitor(video_hosts=[server.host]).post_video(f"{server.url}/a.m3u8")
+    assert (reply.status, other.requests) == (415, [])
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "status"),
+    [("video_megabytes", 0.01, 413), ("video_seconds", 3, 413), ("megapixels", 0.01, 413)],
+)
+def test_a_video_past_a_limit_is_refused(monitor, site, clip, limit, value, status):
+    server = site({"/stated": clip, "/unstated": lambda handler: handler.reply(200, clip, headers={})})
+    client = monitor(video_hosts=[server.host], limits={limit: value, "queued_videos": 1})
+    for path in server.routes:
+        reply = client.post_video(server.url + path)
+        assert (reply.status, limit in reply.json["error"]) == (status, True)
+    assert client.model.seen == list((client.service.folder / ".downloads").iterdir()) == []
+
+
+def test_a_download_that_never_ends_is_given_up(monitor, site):
+    def drip(handler):
+        handler.reply(200, headers={})
+        while not threading.Event().wait(0.01):
+            handler.wfile.write(b"x")
+
+    server = site({"/": drip})
+    reply = monitor(video_hosts=[server.host], limits={"download_seconds": 0.3}).post_video(server.url)
+    assert reply.status == 422
+
+
+def test_a_video_that_was_not_watched_whole_is_never_called_done(monitor, site, clip, tmp_path):
+    routes = {
+        "/dropped": lambda handler: handler.reply(200, clip[:999], {"Content-Length": len(clip)}),
+        "/header": clip[:200],
+        "/half": clip[: len(clip) // 2],
+        "/brief": video_of(tmp_path / "brief.avi", [BARE_HEAD] * 2),
+    }
+    server = site(routes)
+    client = monitor(video_hosts=[server.host])
+    assert [client.post_video(server.url + path).status for path in ("/absent", "/dropped", "/header")] == [
+        422,
+        422,
+        415,
+    ]
+    for path, words in (("/half", "4.0 seconds can be read"), ("/brief", "too short")):
+        job = client.finish(client.post_video(server.url + path))
+        assert (job["state"], words in job["error"]) == ("failed", True)
+
+
+def test_a_full_queue_of_videos_answers_503(monitor, site, clip):
+    server = site({"/": clip})
+    client = monitor(video_hosts=[server.host], limits={"queued_videos": 1})
+    client.model.free.clear()
+    first = client.post_video(server.url)
+    assert client.post_video(server.url).status == 503
+    client.model.free.set()
+    assert client.finish(first)["state"] == client.finish(client.post_video(server.url))["state"] == "done"
+
+
+def test_a_slow_model_gets_the_newest_frame_of_a_stream(monitor, tmp_path):
+    model = ColourModel()
+    model.free.clear()
+    client = monitor(model, devices={"gate": {"stream": str(tmp_path / "live.avi")}}, events=FAST)
+    eventually(lambda: client.get("/api/status").json["devices"][0]["error"])
+    video_of(tmp_path / "draft.avi", [SAFE] * 39 + [BARE_HEAD], fps=50)
+    (tmp_path / "draft.avi").rename(tmp_path / "live.avi")
+    eventually(lambda: stream_state(client) == "ended")
+    model.free.set()
+    eventually(lambda: client.get("/api/status").json["devices"][0]["violations"] == ["no_helmet"])
+    assert len(model.seen) <= 2
+
+
+def test_a_dropped_stream_reconnects_and_its_event_raises_one_alarm(monitor, site, capfd):
+    showing = {"photo": photo_of(BARE_HEAD)}
+
+    def camera(handler):
+        handler.reply(200, headers={"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
+        while (photo := showing["photo"]) and not threading.Event().wait(0.01):
+            handler.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(photo))
+            handler.wfile.write(photo + b"\r\n")
+
+    server = site({"/": camera})
+    client = monitor(devices={"gate": {"stream": f"http://admin:secret@{server.host}/"}}, events=FAST)
+    [alarm] = eventually(client.alarms)
+    assert (alarm["type"], alarm["source"]) == ("no_helmet", "stream")
+    clean = photos.read_photo(client.service.folder / alarm["frame"]).astype(int)
+    assert np.abs(clean - photos.decode(showing["photo"])).mean() < 3
+
+    showing["photo"] = None
+    eventually(lambda: stream_state(client) == "connecting" and len(server.requests) > 1)
+    assert b"secret" not in client.get("/api/status").data
+    showing["photo"] = photo_of(Situation(helmet=False, barrier=False))
+    eventually(lambda: len(client.alarms()) > 1)
+    assert [alarm["type"] for alarm in client.alarms()] == ["no_helmet", "no_barrier"]
+    assert "secret" not in capfd.readouterr().err

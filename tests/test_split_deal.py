@@ -148,6 +148,12 @@ def test_folders_are_groups_when_there_are_enough(name):
     assert "folder" in result.rule
 
 
+@pytest.mark.parametrize("end", ["_", "_edited", " (2)", " - Copy", " - Copy (3)", "_jpg.rf.5e01ab", ".crop"])
+def test_what_follows_the_frame_number_does_not_hide_the_clip(end):
+    places = dealt([*clips(12, 2), shot(f"Clip3_00993{end}")]).places
+    assert places[f"Clip3_00993{end}"] == places["clip3_0"]
+
+
 def test_a_clip_in_two_folders_is_one_group():
     result = dealt([shot(f"{folder}/c{clip}_{frame}") for clip in range(20) for frame, folder in enumerate("ab")])
     assert not parted(result, lambda name: name[2:-2])
@@ -200,7 +206,8 @@ def test_ttpla_layouts_split_evenly_by_clip(real_data, seed):
         documents = {Path(m.name).stem: json.load(archive.extractfile(m)) for m in archive if m.isfile()}
     shots = [shot(name, [shape["label"] for shape in document["shapes"]]) for name, document in documents.items()]
     result = dealt(shots, seed=seed, folds=5)
-    assert not parted(result)
+    assert groups(result) == 86
+    assert not parted(result, lambda name: name.partition("_")[0])
     assert [size / len(shots) for size in sizes(result)] == pytest.approx([0.8, 0.1, 0.1], abs=0.01)
     folds = Counter(place.fold for place in result.places.values() if place.fold).values()
     assert max(folds) <= 1.05 * min(folds)

@@ -17,9 +17,13 @@ Key = tuple[str, str]
 NAMED_RULES = ("auto", "shot", "name", "folder", "flight")
 COUNTER = "counter"
 
-_NUMBERED = re.compile(r"(.*?)[\s_.-]*\(?(\d+)\)?(?:_[a-z])?", re.IGNORECASE | re.DOTALL)
-# Newer DJI cameras put each photo's own time before the counter, and Roboflow puts a hash after the name.
-_NOISE = re.compile(r"(?<=^DJI)_\d{14}(?=_\d)|_(?:jpe?g|png)\.rf\.\w+$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*?)[\s_.-]*\(?(\d+)\)?(?:[\s_.-]\D*)?", re.DOTALL)
+_NOISE = re.compile(
+    r"(?<=^DJI)_\d{14}(?=_\d)"  # Newer DJI cameras put each photo's own time before the counter.
+    r"|_(?:jpe?g|png)\.rf\.\w+$"  # Roboflow adds a hash.
+    r"|(?<=\d)(?: - copy)? ?\(\d+\)$",  # Browsers and Explorer number their copies.
+    re.IGNORECASE,
+)
 _CAMERA_PREFIXES = frozenset({"", "dji", "img", "dsc", "dscf", "dscn", "_dsc", "frame", "image", "photo"})
 
 

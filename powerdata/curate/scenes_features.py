@@ -81,9 +81,3 @@ def bands(sketch: Pixels) -> NDArray[np.float32]:
     """Return the detail of a sketch without its lighting, which unrelated photos often share."""
     values = sketch.astype(np.float32)
     return np.asarray(cv2.GaussianBlur(values, (0, 0), 0.7) - cv2.GaussianBlur(values, (0, 0), 2.0), np.float32)
-
-
-def distances(a: NDArray[np.uint64], b: NDArray[np.uint64]) -> NDArray[np.uint16]:
-    """Count the bits in which descriptors, as rows of four words, differ."""
-    bits = np.bitwise_count(a ^ b)
-    return np.asarray(bits[..., 0].astype(np.uint16) + bits[..., 1] + bits[..., 2] + bits[..., 3])

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from powerdata.curate.scenes_features import Features, bands, distances
+from powerdata.curate.scenes_features import Features, bands
 from powerdata.shots import Pixels
 
 Ints = NDArray[np.int64]
@@ -20,7 +20,8 @@ CLOSE = 44
 VOTES = 2
 
 _TURNS = 8
-_CHUNK = 2**18
+# Small enough to stay in the processor's cache.
+_CHUNK = 2**13
 
 
 def shortlist(photos: Sequence[Features]) -> Ints:
@@ -40,7 +41,9 @@ def _by_corners(photos: Sequence[Features]) -> Ints:
         # A caption or logo is in the same place in every frame.
         moved = np.abs(points[i, :2].astype(np.int16) - points[j, :2]).max(1) > 1
         met.append(i[moved] * len(owners) + j[moved])
-    i, j = np.divmod(np.unique(np.concatenate(met)), max(1, len(owners)))
+    # A plain np.unique hashes, which for millions of values is ten times slower than this.
+    meetings = np.sort(np.concatenate(met))
+    i, j = np.divmod(meetings[np.diff(meetings, prepend=-1) > 0], max(1, len(owners)))
     # True matches agree on how far the camera turned.
     turns = (points[i, 2] - points[j, 2] + np.uint8(128 // _TURNS)) // (256 // _TURNS)
     ballots, votes = np.unique(
@@ -60,20 +63,26 @@ def _by_sketch(photos: Sequence[Features]) -> Ints:
 def _neighbours(descriptors: Pixels, owners: NDArray[np.int32], close: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield the indices of close descriptors of different owners, the smaller first."""
     words = descriptors.view("<u8")
-    index_bits = len(words).bit_length()
+    spare = len(words).bit_length()
     random = np.random.RandomState(0)
     for _ in range(SORTS):
-        # Each bit of the key comes from one of the four words; the low bits carry the index through the sort.
-        choice, turns = random.randint(4, size=64), random.randint(1, 64, size=4)
-        keys = np.zeros(len(words), np.uint64)
-        for word, turn in enumerate(turns.tolist()):
-            mask = np.uint64(sum(1 << bit for bit in range(index_bits, 64) if choice[bit] == word))
-            keys |= (words[:, word] << np.uint64(turn) | words[:, word] >> np.uint64(64 - turn)) & mask
-        keys |= np.arange(len(words), dtype=np.uint64)
+        keys = _keys(words, spare, random)
         keys.sort()
-        order = (keys & np.uint64(2**index_bits - 1)).astype(np.int64)
-        for start in range(0, max(1, len(order)), _CHUNK):
-            part = order[start : start + _CHUNK + 1]
-            ranked, whose = words.take(part, axis=0), owners[part]
-            at = np.flatnonzero((distances(ranked[:-1], ranked[1:]) <= close) & (whose[:-1] != whose[1:]))
-            yield np.minimum(part[at], part[at + 1]), np.maximum(part[at], part[at + 1])
+        # The keys rule out most neighbours, which saves fetching their descriptors from all over memory.
+        at = np.flatnonzero(np.bitwise_count((keys[:-1] ^ keys[1:]) >> spare) <= 1 + close * (64 - spare) // 256)
+        i, j = ((keys[side] & (2**spare - 1)).astype(np.int64) for side in (at, at + 1))
+        bits = np.bitwise_count(words.take(i, axis=0) ^ words.take(j, axis=0))
+        met = (bits.sum(1) <= close) & (owners[i] != owners[j])
+        yield np.minimum(i, j)[met], np.maximum(i, j)[met]
+
+
+def _keys(words: NDArray[np.uint64], spare: int, random: np.random.RandomState) -> NDArray[np.uint64]:
+    """Return a random choice of each descriptor's bits, with its index in the `spare` lowest."""
+    choice, turns = random.randint(4, size=64), random.randint(1, 64, size=4).tolist()
+    masks = [sum(1 << bit for bit in range(spare, 64) if choice[bit] == word) for word in range(4)]
+    keys = np.arange(len(words), dtype=np.uint64)
+    for start in range(0, len(words), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        for word, turn, mask in zip(words[part].T, turns, masks, strict=True):
+            keys[part] |= (word << turn | word >> (64 - turn)) & mask
+    return keys

@@ -1,4 +1,4 @@
-"""Headless Chromium for tests of pages. Use it with `from browser import page  # noqa: F401`."""
+"""Headless Chromium for tests of pages. Use it with `from browser import page`."""
 
 import shutil
 

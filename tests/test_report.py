@@ -43,7 +43,8 @@ def test_figures_match_shapes_of_known_size(cli, tmp_path):
     assert (stats.shots, stats.empty_shots, stats.unlabelled, stats.objects, stats.images) == (2, 1, 1, 3, 2)
     assert stats.foreground == (800 + 400 - 16) / 40_000
     assert stats.line_width.median == pytest.approx(4, rel=0.04)
-    assert (stats.object_size.median, stats.object_size.edges, stats.object_size.counts) == (60, [48, 64], [1])
+    size = stats.object_size
+    assert (size.median, sum(size.counts), size.edges[size.counts.index(1)]) == (60, 1, 48)
     assert [(row.name, row.objects) for row in stats.classes] == [("cable", 2), ("tower", 1), ("void", 1)]
     assert (stats.splits, stats.groups, sources.classes, sources.lists) == ([], 0, stats.classes, [])
     assert "2 shots, 3 objects; lines cover 2.96% of the pixels." in cli("stats").stdout
@@ -62,7 +63,7 @@ def test_counts_agree_with_the_coco_lists(cli, aerial):
     assert "fold2_val" in cli("stats", aerial).stdout
 
 
-def test_the_report_of_a_copy_without_sources_opens_offline(page, aerial, tmp_path):  # noqa: F811
+def test_the_report_of_a_copy_without_sources_opens_offline(page, aerial, tmp_path):
     root = shutil.copytree(aerial, tmp_path / "copy")
     first, second, third, *_ = powerdata.open_dataset(root).shots.values()
     stale = Suspect(second.id, second.photo.digest, "earlier labels", 0.9, "shifted")
@@ -84,7 +85,7 @@ def test_the_report_of_a_copy_without_sources_opens_offline(page, aerial, tmp_pa
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
-def test_names_stay_text_and_folders_stay_private(page, tmp_path):  # noqa: F811
+def test_names_stay_text_and_folders_stay_private(page, tmp_path):
     write_shot(tmp_path / "photos", "a&amp;{{7}}", [(MARKUP, (10, 10, 60, 60))])
     write_shot(tmp_path / "photos", "lost", [], imagePath="C:\\Users\\Jo Doe\\secret\\lost.jpg")
     (tmp_path / "photos/lost.jpg").unlink()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from powerdata.shots import Pixels
 
 Fault = Literal["blurred", "dark", "washed-out"]
-Gradient = NDArray[np.float32]
+Gradient = NDArray[np.floating]
 
 SKETCH = 96
 """The side of the grey square by which copies are found."""

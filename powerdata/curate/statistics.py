@@ -14,6 +14,7 @@ from powerdata.shots import Category, Shot
 _PIXELS = (0.0, *(step * 2.0**power for power in range(17) for step in (1, 1.5)))
 _COUNTS = tuple(edge for edge in _PIXELS if edge.is_integer())
 _SHARES = (0.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+_FEWEST_BINS = 7
 
 
 class Spread(Struct):
@@ -144,5 +145,8 @@ def _spread(column: pd.Series, edges: Sequence[float]) -> Spread | None:
         return None
     counts = np.histogram(values.clip(max=edges[-1]), edges)[0]
     first, last = np.flatnonzero(counts)[[0, -1]]
+    # One bar that fills a chart says nothing, so a narrow distribution gets empty bins around it.
+    margin = max(0, _FEWEST_BINS - (last - first)) // 2
+    first, last = max(0, first - margin), min(len(counts) - 1, last + margin)
     low, median, high = np.quantile(values, (0.05, 0.5, 0.95)).round(6).tolist()
     return Spread(low, median, high, list(edges[first : last + 2]), counts[first : last + 1].tolist())

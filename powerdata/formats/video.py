@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import cv2
 import msgspec
@@ -92,7 +93,7 @@ def opened_video(path: Path) -> Iterator[cv2.VideoCapture]:
     # Given a name, FFmpeg reads `%d` as a pattern and `a:b` as a protocol. Given an open file, it reads that file.
     with path.open("rb") as file:
         level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-        capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])
+        capture = cv2.VideoCapture(cast(cv2.IStreamReader, file), cv2.CAP_FFMPEG, [])
         cv2.utils.logging.setLogLevel(level)
         try:
             capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)

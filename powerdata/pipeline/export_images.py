@@ -92,7 +92,7 @@ def _yolo_configs(lists: Lists, paths: dict[str, str], names: list[str]) -> File
 
 def _distinct(lists: Lists) -> list[tuple[CocoImage, list[CocoAnnotation]]]:
     """Return each image once, with its annotations."""
-    found = {}
+    found: dict[str, tuple[CocoImage, list[CocoAnnotation]]] = {}
     for coco in lists.values():
         annotations = coco.by_image()
         found |= {image.file_name: (image, annotations[image.id]) for image in coco.images}

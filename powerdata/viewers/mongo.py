@@ -1,0 +1,74 @@
+"""The MongoDB that FiftyOne needs. One that we start lives in a temporary folder and ends with the review."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+
+from powerdata.errors import PowerdataError
+from powerdata.viewers.processes import LOOPBACK, last_words, module_process, when_released
+
+URI_VARIABLE = "FIFTYONE_DATABASE_URI"
+
+_START_SECONDS = 120
+_INSTALL = (
+    "Install it with `conda install -c conda-forge mongodb` or from mongodb.com, so that `mongod` is on PATH, "
+    f"or set {URI_VARIABLE} to a running server."
+)
+
+
+def find_mongod() -> str | None:
+    """Return the program to start: FiftyOne's own, else the one on PATH. None means that a server was named."""
+    if os.environ.get(URI_VARIABLE):
+        return None
+    with suppress(metadata.PackageNotFoundError):
+        folder = metadata.distribution("fiftyone-db").locate_file("fiftyone/db/bin")
+        if bundled := shutil.which("mongod", path=str(folder)):
+            return bundled
+    if program := shutil.which("mongod"):
+        return program
+    raise PowerdataError(f"FiftyOne needs MongoDB, and was installed without it.\n{_INSTALL}")
+
+
+@contextmanager
+def database() -> Iterator[str]:
+    """Yield the URI of a running MongoDB."""
+    program = find_mongod()
+    if program is None:
+        yield os.environ[URI_VARIABLE]
+        return
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryFile() as log, module_process(__name__, program, str(port), stderr=log) as keeper:
+        deadline = time.monotonic() + _START_SECONDS
+        while not _listens(port):
+            if keeper.poll() is not None or time.monotonic() > deadline:
+                raise PowerdataError(f"{program}: MongoDB did not start.\n{last_words(log)}{_INSTALL}")
+            time.sleep(0.1)
+        yield f"mongodb://{LOOPBACK}:{port}"
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex((LOOPBACK, port)) == 0
+
+
+def _keep(program: str, port: str) -> None:
+    """Run mongod until our standard input closes, which it does however the process that started us ends."""
+    with tempfile.TemporaryDirectory(prefix="powerdata-mongo-") as folder:
+        command = [program, "--dbpath", folder, "--bind_ip", LOOPBACK, "--port", port, "--quiet"]
+        command += ["--wiredTigerCacheSizeGB", "1"] + ["--nounixsocket"] * (sys.platform != "win32")
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr) as mongod:
+            # Its data is thrown away, so an orderly shutdown would only make the user wait.
+            when_released(mongod.kill)
+            mongod.wait()
+
+
+if __name__ == "__main__":
+    _keep(*sys.argv[1:])

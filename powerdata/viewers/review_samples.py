@@ -1,0 +1,211 @@
+"""A dataset as FiftyOne samples, with its fields and saved views. Only the App's process imports this."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import fiftyone as fo
+import numpy as np
+
+from powerdata.curate.suspects import read_suspects, shortlist
+from powerdata.curate.verdicts import in_force, read_verdicts
+from powerdata.files import as_text
+from powerdata.geometry.raster import rings_of
+from powerdata.pipeline.cleaning import duplicates
+from powerdata.pipeline.dataset import Dataset
+from powerdata.shots import Shot
+from powerdata.viewers.overlay import IGNORED, colour_of
+from powerdata.viewers.review_media import Media, fits_the_app
+from powerdata.viewers.review_tags import TAGS
+
+Fields = dict[str, Any]
+
+_FACTS = {
+    "shot": fo.StringField,
+    "status": fo.StringField,
+    "split": fo.StringField,
+    "fold": fo.IntField,
+    "group": fo.StringField,
+    "augmented": fo.BooleanField,
+    "duplicate_of": fo.StringField,
+    "suspect_rank": fo.IntField,
+    "suspect_kind": fo.StringField,
+}
+_LABELS = {"polygons": fo.Polylines, "mask": fo.Segmentation, "suspect_region": fo.Detection}
+# Red and orange are kept for verdicts.
+_POOL = ["#3a6ea5", "#2a9d8f", "#7b5ea7", "#5c8d3a", "#6c757d", "#1d8fb8"]
+
+
+def fill(samples: Any, dataset: Dataset, media: Media, tiles: bool) -> dict[str, str]:
+    """Fill an empty FiftyOne dataset, and return the shot of each sample that shows only one, by the sample's id."""
+    for name, field in (_FACTS | {"thumbnail": fo.StringField}).items():
+        samples.add_sample_field(name, field)
+    for name in ("verdict", "findings"):
+        samples.add_sample_field(name, fo.ListField, subfield=fo.StringField)
+    for name, label in _LABELS.items():
+        samples.add_sample_field(name, fo.EmbeddedDocumentField, embedded_doc_type=label)
+    samples.add_sample_field("polygons.polylines.ignore", fo.BooleanField)
+
+    shots: list[Sequence[str]] = []
+
+    def made() -> Iterator[Any]:
+        for shown, fields in _entries(dataset, media, tiles):
+            shots.append(shown)
+            yield fo.Sample(verdict=[], **fields)
+
+    ids = samples.add_samples(made(), progress=False)
+    _configure(samples, dataset)
+    _save_views(samples, dataset, tiles)
+    return {sample: shown[0] for sample, shown in zip(ids, shots, strict=True) if len(shown) == 1}
+
+
+def _entries(dataset: Dataset, media: Media, tiles: bool) -> Iterator[tuple[Sequence[str], Fields]]:
+    facts, regions = _facts(dataset)
+    whole = dict(dataset.shots)
+    if tiles:
+        coco = dataset.coco()
+        names = {category.id: category.name for category in coco.categories}
+        annotations = coco.by_image()
+        for image in sorted(coco.images, key=lambda image: image.augmented):
+            shots, file = sorted(set(image.shots)), dataset.image_path(image)
+            path = os.path.abspath(file) if fits_the_app(file) else media.copy(file)
+            objects = ((names[each.category_id], each.segmentation, each.iscrowd) for each in annotations[image.id])
+            mask = media.copy(dataset.mask_path(image)) if media.lines else None
+            fields = _picture(path, path, mask, objects, image.width, image.height) | {"augmented": image.augmented}
+            if len(shots) > 1:
+                yield shots, fields | {"shot": " + ".join(shots), "split": "train", "status": "ok"}
+                continue
+            whole.pop(shots[0], None)
+            yield shots, fields | facts[shots[0]] | _region(regions.get(shots[0]), image.window)
+    for name, shot in sorted(whole.items()):
+        frame = 0, 0, shot.photo.width, shot.photo.height
+        yield [name], _whole(shot, media) | facts[name] | _region(regions.get(name), frame)
+
+
+def _whole(shot: Shot, media: Media) -> Fields:
+    pairs = zip(shot.shapes, shot.geometries(), strict=True)
+    objects = ((shape.label, rings_of(geometry), shape.crowd) for shape, geometry in pairs)
+    mask = media.mask(shot) if media.lines else None
+    size = shot.photo.width, shot.photo.height
+    return _picture(media.photo(shot), media.thumbnail(shot), mask, objects, *size) | {"augmented": False}
+
+
+def _picture(
+    path: str,
+    thumbnail: str,
+    mask: str | None,
+    objects: Iterable[tuple[str, list[list[float]], int]],
+    width: int,
+    height: int,
+) -> Fields:
+    polylines = [
+        fo.Polyline(
+            label=label,
+            points=[(np.reshape(ring, (-1, 2)) / (width, height)).tolist() for ring in rings],
+            closed=True,
+            filled=True,
+            ignore=bool(crowd),
+        )
+        for label, rings, crowd in objects
+    ]
+    return {
+        "filepath": path,
+        "thumbnail": thumbnail,
+        "metadata": fo.ImageMetadata(width=width, height=height),
+        "polygons": fo.Polylines(polylines=polylines),
+        "mask": fo.Segmentation(mask_path=mask) if mask else None,
+    }
+
+
+def _region(box: Sequence[int] | None, window: Sequence[int] | None) -> Fields:
+    """Return the part of a suspect's region that lies in a window of its shot."""
+    if box is None or window is None:
+        return {}
+    corners = np.clip((np.cumsum(np.reshape(box, (2, 2)), axis=0) - window[:2]) / window[2:], 0, 1)
+    size = corners[1] - corners[0]
+    if not size.all():
+        return {}
+    return {"suspect_region": fo.Detection(label="suspect", bounding_box=[*corners[0].tolist(), *size.tolist()])}
+
+
+def _facts(dataset: Dataset) -> tuple[dict[str, Fields], dict[str, Sequence[int] | None]]:
+    """Return the fields of each shot, and where each suspect is most in doubt."""
+    shots = list(dataset.shots.values())
+    standing = in_force(read_verdicts(dataset.root), shots)
+    findings = _findings(dataset)
+    facts: dict[str, Fields] = {}
+    for shot in shots:
+        reasons = [verdict.reason for verdict in standing.get(shot.id, []) if verdict.reason]
+        facts[shot.id] = {"shot": shot.id, "status": dataset.status[shot.id], "findings": findings[shot.id] + reasons}
+        if place := dataset.places.get(shot.id):
+            facts[shot.id] |= {"split": place.split, "fold": place.fold or None, "group": place.group}
+    for copies in duplicates(dataset):
+        for name in copies:
+            facts[name]["duplicate_of"] = copies[0]
+    suspects = shortlist(read_suspects(dataset.root, shots))
+    for rank, suspect in enumerate(suspects, 1):
+        facts[suspect.shot] |= {"suspect_rank": rank, "suspect_kind": suspect.kind}
+    return facts, {suspect.shot: suspect.where for suspect in suspects}
+
+
+def _findings(dataset: Dataset) -> dict[str, list[str]]:
+    """Return the findings about each shot. One names a shot, or a file under its source, perhaps with a prefix."""
+    named: dict[str, set[str]] = {}
+    by_photo: dict[str, set[str]] = {}
+    for shot in dataset.shots.values():
+        by_photo.setdefault(as_text(shot.photo_path).rpartition("/")[2], set()).add(shot.id)
+        files = [as_text(path) for path in (shot.annotation_path, shot.photo_path) if path]
+        source = dataset.catalog.source_names[shot.source]
+        for name in (shot.id, *files, *(f"{source}/{file}" for file in files)):
+            named.setdefault(name, set()).add(shot.id)
+    found: dict[str, list[str]] = {name: [] for name in dataset.shots}
+    for finding in dataset.findings:
+        shots = named.get(finding.file, set())
+        if len(shots) > 1:
+            # A COCO file holds many shots, and its findings name the photo.
+            words = set(finding.cause.replace("\\", " ").replace("/", " ").split())
+            shots = {shot for word in words & by_photo.keys() for shot in by_photo[word] & shots}
+        for name in shots:
+            found[name].append(f"{finding.code}: {finding.cause}")
+    return found
+
+
+def _configure(samples: Any, dataset: Dataset) -> None:
+    colours = [
+        {"value": category.name, "color": "#" + bytes(IGNORED if category.ignore else colour_of(index)).hex()}
+        for index, category in enumerate(dataset.classes)
+    ]
+    fields = [
+        {"path": "polygons", "colorByAttribute": "label", "valueColors": colours},
+        {"path": "mask", "maskTargetsColors": [{"intTarget": 255, "color": "#00ffff"}]},
+        {
+            "path": "verdict",
+            "valueColors": [{"value": "reject", "color": "#d62828"}, {"value": "relabel", "color": "#e07000"}],
+        },
+    ]
+    groups = {"tags": ["tags", "_label_tags"], "labels": list(_LABELS), "dataset": ["verdict", *_FACTS, "findings"]}
+    config = samples.app_config
+    config.color_scheme = fo.ColorScheme(color_by="value", color_pool=_POOL, opacity=0.5, fields=fields)
+    config.media_fields, config.grid_media_field = ["filepath", "thumbnail"], "thumbnail"
+    config.active_fields = fo.ActiveFields(paths=["polygons", "suspect_region", "split", "verdict"], exclude=False)
+    config.sidebar_groups = [fo.SidebarGroupDocument(name=name, paths=paths) for name, paths in groups.items()]
+    config.sidebar_groups.append(fo.SidebarGroupDocument(name="metadata", paths=["metadata.width"], expanded=False))
+    samples.mask_targets = {"mask": {255: "line"}}
+    samples.save()
+
+
+def _save_views(samples: Any, dataset: Dataset, tiles: bool) -> None:
+    field = fo.ViewField
+    used = samples.match(field("status") == "ok")
+    views = {name: used.match(field("split") == name) for name in dataset.lists() if name in ("train", "val", "test")}
+    views |= {
+        "duplicates": samples.exists("duplicate_of").sort_by("duplicate_of"),
+        "suspects": samples.exists("suspect_rank").sort_by("suspect_rank"),
+        "findings": samples.match(field("findings").length() > 0),
+        "left out": samples.match(field("status") != "ok"),
+        "tagged": samples.match_tags(TAGS),
+    }
+    if tiles:
+        views["augmented"] = samples.match(field("augmented"))
+    for name, view in views.items():
+        samples.save_view(name, view)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from . import building, checking, curation, models, review, serve
+from . import building, checking, curation, demo, models, review, serve
 
 
 class Powerdata(click.Group):
@@ -68,6 +68,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-for module in (building, checking, curation, review, models, serve):
+for module in (demo, building, checking, curation, review, models, serve):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from powerdata.formats.video import frames as frames
     from powerdata.monitor.service import serve as serve
     from powerdata.pipeline.check import check as check
+    from powerdata.pipeline.cleaning import clean as clean
     from powerdata.pipeline.commands import augment as augment
     from powerdata.pipeline.commands import build as build
     from powerdata.pipeline.commands import convert as convert
@@ -20,17 +21,22 @@ if TYPE_CHECKING:
     from powerdata.pipeline.commands import split as split
     from powerdata.pipeline.commands import tile as tile
     from powerdata.pipeline.dataset import open_dataset as open_dataset
+    from powerdata.pipeline.demo import demo as demo
     from powerdata.pipeline.export import export as export
     from powerdata.training.evaluate import evaluate as evaluate
     from powerdata.training.predict import predict as predict
     from powerdata.training.train import train as train
     from powerdata.training.validate import validate as validate
+    from powerdata.viewers.annotate import annotate as annotate
+    from powerdata.viewers.report import report as report
     from powerdata.viewers.review import review as review
+    from powerdata.viewers.stats import stats as stats
 
 _HOMES = {
     "PowerdataError": "errors",
     "BadInput": "errors",
     "UsageError": "errors",
+    "demo": "pipeline.demo",
     "build": "pipeline.commands",
     "convert": "pipeline.commands",
     "tile": "pipeline.commands",
@@ -40,7 +46,11 @@ _HOMES = {
     "check": "pipeline.check",
     "open_dataset": "pipeline.dataset",
     "frames": "formats.video",
+    "clean": "pipeline.cleaning",
+    "stats": "viewers.stats",
+    "report": "viewers.report",
     "review": "viewers.review",
+    "annotate": "viewers.annotate",
     "export": "pipeline.export",
     "train": "training.train",
     "evaluate": "training.evaluate",

@@ -9,7 +9,7 @@ import msgspec
 Severity = Literal["error", "warning", "note"]
 
 _EXTRAS = {
-    "train": "torch torchvision timm segmentation_models_pytorch accelerate safetensors onnx onnxruntime",
+    "train": "torch torchvision timm segmentation_models_pytorch accelerate safetensors onnx onnxruntime onnxscript",
     "review": "fiftyone",
     "cluster": "dask distributed",
     "monitor": "flask waitress",
@@ -35,6 +35,10 @@ class PowerdataError(Exception):
 
 class UsageError(PowerdataError, ValueError):
     """An option has a value that makes no sense."""
+
+
+class Interrupted(PowerdataError):
+    """Work stopped for a passing reason. What was done is kept for the next try."""
 
 
 class Unreadable(PowerdataError):

@@ -17,6 +17,11 @@ OUTPUT_MARK = ".powerdata-output"
 """A folder that holds a file of this name is ours, and is read as a source only when it is named."""
 
 
+def is_empty_folder(path: Path) -> bool:
+    """What a file manager leaves in a folder that was merely looked at does not count."""
+    return path.is_dir() and {name.lower() for name in os.listdir(path)} <= {".ds_store", "thumbs.db", "desktop.ini"}
+
+
 def write_whole(path: Path, data: bytes) -> None:
     """Write a file so that a kill or a full disk leaves the old content or the new."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")

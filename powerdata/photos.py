@@ -2,7 +2,9 @@
 
 import io
 import math
+import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -11,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from powerdata import limits
 from powerdata.errors import PowerdataError, Unreadable
@@ -36,7 +38,7 @@ def opened(data: bytes) -> Iterator[Image.Image]:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             require_size(*image.size)
             yield image
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Unreadable("photo-unreadable", "it is not a JPEG, PNG, TIFF, WebP or BMP image.", _RESTORE) from None
     except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
         raise _damaged(error) from None
@@ -53,7 +55,7 @@ def probe(data: bytes) -> Photo:
     with opened(data) as image:
         # Pillow's PNG reader decodes the whole image to look for a late EXIF chunk.
         exif = Image.Image.getexif(image)
-        orientation = exif.get(ExifTags.Base.Orientation)
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
         orientation = int(orientation) if orientation in range(2, 9) else 1
         # Pillow reports a TIFF's size upright already.
         width, height = image.size[::-1] if orientation > 4 and image.format != "TIFF" else image.size
@@ -73,12 +75,13 @@ def probe_whole(data: bytes) -> Photo:
     return photo
 
 
-def decode(data: bytes, photo: Photo | None = None, buffer: Pixels | None = None) -> Pixels:
-    """Return upright RGB pixels. A JPEG is decoded into `buffer` where one is given, which saves page faults."""
+def decode(data: bytes, photo: Photo | None = None) -> Pixels:
+    """Return upright RGB pixels."""
     photo = photo or probe(data)
     if photo.format == "JPEG":
         try:
-            return _upright(simplejpeg.decode_jpeg(data, buffer=buffer), photo.orientation)
+            # Repeating the colour samples, where smoothing them would blur them again, lets a tile keep the photo's.
+            return _upright(simplejpeg.decode_jpeg(data, fastupsample=True), photo.orientation)
         except ValueError as error:
             if any(sign in str(error).lower() for sign in _DAMAGE):
                 raise _damaged(error) from None
@@ -105,8 +108,14 @@ def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:
 
 
 def encode_mask(mask: Pixels) -> bytes:
-    """Encode a mask as a 1-bit PNG, which reads back as 0 and 255."""
-    return cv2.imencode(".png", mask, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+    """Encode a mask as a 1-bit PNG, which reads back as 0 and 255. OpenCV and Pillow take five times as long."""
+    height, width = mask.shape
+    # Each row starts with its filter type, 0 for none.
+    rows = np.zeros((height, 1 + (width + 7) // 8), np.uint8)
+    rows[:, 1:] = np.packbits(mask, axis=1)
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0)
+    chunks = (header, b"IDAT" + zlib.compress(rows.data, 1), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:

@@ -50,9 +50,11 @@ def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdi
     for verdict in sorted(verdicts):
         same = copies.get(verdict.photo, [])
         named = [shot for shot in same if shot.id == verdict.shot]
-        if not named:
-            # A verdict on a surplus copy must not pass to the one copy that was kept.
-            named = same[1:] if verdict.reason.startswith("duplicate") else same
+        # A verdict on a surplus copy must never take the last copy.
+        if verdict.reason.startswith("duplicate") and (not named or len(same) < 2):
+            named = same[1:]
+        elif not named:
+            named = same
         for shot in named:
             if verdict.kind != "relabel" or verdict.labels == shot.labels:
                 standing.setdefault(shot.id, []).append(verdict)

@@ -125,7 +125,7 @@ def _traced(rle: SourceRle, size: tuple[int, int] | None) -> shapely.Geometry:
 
 
 def _runs(text: str) -> list[int]:
-    """Unpack compressed counts: signed groups of five bits, each run from the fourth on relative to the last but one."""
+    """Unpack compressed counts: signed groups of five bits; from the fourth, relative to the last but one."""
     codes = np.frombuffer(text.encode("ascii", "replace"), np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(codes & 0x20 == 0)
     if not len(ends) or ends[-1] != len(codes) - 1:

@@ -86,7 +86,9 @@ def eiseg_pictures(folder: str, names: list[str], stems_above: set[str]) -> set[
     for stem, same in stems.items():
         coloured = any(stem + ending in stems for ending in PICTURE_ENDINGS)
         origin = stem.rpartition("_")[0]
-        if (stem.endswith(PICTURE_ENDINGS) and (is_output or origin in stems or origin in stems_above)) or (is_output and coloured) or (stem in stems_above and (is_output or coloured)):
+        is_view = stem.endswith(PICTURE_ENDINGS) and (is_output or origin in stems or origin in stems_above)
+        is_mask = is_output + coloured + (stem in stems_above) >= 2
+        if is_view or is_mask:
             drawn.update(same)
         elif coloured and len(same) > 1:
             drawn.update(name for name in same if name.lower().endswith(".png"))

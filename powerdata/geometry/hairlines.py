@@ -17,22 +17,27 @@ _SHORTFALL = 2.0
 
 
 def whole_rings(
-    shape: shapely.Geometry,
     inside: shapely.Geometry,
     frame: shapely.Polygon,
     size: tuple[int, int],
     decimals: int | None,
     shrunk: bool,
+    uncut_width: float | None,
 ) -> Rings:
-    """Return the rings of `inside`, the part of `shape` within `frame`, as they are to be written.
+    """Return the rings of the part of a shape that is `inside` a frame, as they are to be written.
 
+    `uncut_width` is the mean width of the whole shape where the frame has cut it.
     The rings themselves are judged, on an image of the real `size`, because a moved copy is rounded differently.
     """
     rings = []
     for piece in _connected(inside):
         drawn = rings_of(piece, decimals)
         width = float(width_of(piece))
-        if (shrunk or width < HAIRLINE) and _breaks(drawn, piece, width, size) and not _grazes(piece, shape, frame):
+        if (
+            (shrunk or width < HAIRLINE)
+            and _breaks(drawn, piece, width, size)
+            and not _grazes(piece, frame, uncut_width)
+        ):
             for margin in _MARGINS:
                 widened = shapely.buffer(piece, margin, join_style="mitre", mitre_limit=1.5)
                 drawn = rings_of(shapely.intersection(widened, frame), decimals)
@@ -77,11 +82,10 @@ def _breaks(rings: Rings, piece: shapely.Geometry, width: float, size: tuple[int
     return len(cv2.findContours(columns, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]) > 1
 
 
-def _grazes(piece: shapely.Geometry, shape: shapely.Geometry, frame: shapely.Polygon) -> bool:
-    """Is the piece a sliver that the frame shaved off a shape whose body lies outside?"""
-    outline = shapely.boundary(piece)
-    cut = shapely.intersection(outline, shapely.buffer(frame.exterior, 1e-6)).length
-    if not cut or shapely.area(piece) > 0.99 * shapely.area(shape):
+def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float | None) -> bool:
+    """Is the piece a speck or a sliver that the frame shaved off a shape whose body lies outside?"""
+    if uncut_width is None:
         return False
-    speck = outline.length < 4
-    return bool(speck or (cut > 0.25 * outline.length and width_of(piece) < 0.45 * width_of(shape)))
+    outline = shapely.boundary(piece)
+    along = shapely.intersection(outline, shapely.buffer(frame.exterior, 1e-6)).length / outline.length
+    return bool(along and (outline.length < 4 or (along > 0.25 and width_of(piece) < 0.45 * uncut_width)))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -10,7 +11,7 @@ import shapely
 from pycocotools import mask as coco_mask
 
 from powerdata.geometry.repair import polygons_in
-from powerdata.shots import Floats, Pixels
+from powerdata.shots import Floats, Geometries, Pixels
 
 Rings = list[list[float]]
 Rle = Any
@@ -24,11 +25,20 @@ def rings_of(geometry: shapely.Geometry, decimals: int | None = None) -> Rings:
     >>> rings_of(shapely.Polygon([(10, 10), (110, 10), (110, 12)]))
     [[10.0, 10.0, 110.0, 10.0, 110.0, 12.0]]
     """
-    rings = []
-    for polygon in polygons_in(geometry):
-        points = _keyholed(polygon) if shapely.get_num_interior_rings(polygon) else _open_ring(polygon)
-        rings.append((points if decimals is None else points.round(decimals)).ravel().tolist())
-    return rings
+    return [
+        _rounded(_keyholed(polygon) if shapely.get_num_interior_rings(polygon) else _open_ring(polygon), decimals)
+        for polygon in polygons_in(geometry)
+    ]
+
+
+def rings_of_each(geometries: Geometries, decimals: int | None = None) -> list[Rings]:
+    """Return `rings_of` each shape. Most are one ring, and those are done together."""
+    simple = (shapely.get_type_id(geometries) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(geometries)
+    simple &= shapely.get_num_interior_rings(geometries) == 0
+    flat = _rounded(shapely.get_coordinates(geometries[simple]), decimals)
+    spans = pairwise([0, *(2 * shapely.get_num_coordinates(geometries[simple])).cumsum().tolist()])
+    together = ([flat[start : end - 2]] for start, end in spans)
+    return [next(together) if one else rings_of(g, decimals) for g, one in zip(geometries, simple, strict=True)]
 
 
 def rle_of(rings: Rings, height: int, width: int) -> Rle:
@@ -50,6 +60,11 @@ def mask_of(rles: Sequence[Rle], height: int, width: int) -> Pixels:
         return np.zeros((height, width), np.uint8)
     # pycocotools returns columns first, and OpenCV transposes several times as fast as numpy copies.
     return np.asarray(cv2.transpose(coco_mask.decode(union_of(rles)).T), np.uint8)
+
+
+def _rounded(points: Floats, decimals: int | None) -> list[float]:
+    # Adding zero turns -0.0 into 0.0.
+    return list((points if decimals is None else points.round(decimals) + 0.0).ravel().tolist())
 
 
 def _open_ring(ring: shapely.Geometry) -> Floats:

@@ -55,17 +55,14 @@ def joined(polygons: list[shapely.Polygon]) -> shapely.Geometry:
     return polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
 
 
-def clip(shapes: Geometries, frame: shapely.Polygon) -> Geometries:
-    """Return the part of each shape inside `frame`. A shape that is wholly inside stays as it was drawn."""
-    shapely.prepare(frame)
-    met = shapely.intersects(frame, shapes)
+def clip(shapes: Geometries, frames: Geometries | shapely.Polygon) -> Geometries:
+    """Return the part of each shape inside its frame. A shape that is wholly inside stays as it was drawn."""
+    frames = np.broadcast_to(np.array(frames, object), shapes.shape).copy()
+    shapely.prepare(frames)
+    met = shapely.intersects(frames, shapes)
     inside = np.where(met, shapes, np.array([shapely.Polygon()], object))
-    cut = met & ~shapely.covers(frame, shapes)
-    try:
-        inside[cut] = shapely.intersection(shapes[cut], frame)
-    except shapely.errors.GEOSException:
-        # Rounding in a rotation can push a vertex that touched an edge across it.
-        inside[cut] = shapely.intersection(shapely.make_valid(shapes[cut], method="structure"), frame)
+    cut = met & ~shapely.covers(frames, shapes)
+    inside[cut] = shapely.intersection(shapes[cut], frames[cut])
     return inside
 
 

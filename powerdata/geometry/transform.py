@@ -39,21 +39,22 @@ def is_affine(matrix: Floats) -> bool:
     return bool(matrix[2].tolist() == [0, 0, 1])
 
 
-def least_scale(matrix: Floats) -> float:
-    """Return the factor by which the most shrunk direction is scaled."""
-    (a, b), (c, d) = matrix[:2, :2].tolist()
-    return abs(math.hypot(a + d, c - b) - math.hypot(a - d, c + b)) / 2
+def least_scales(matrices: Floats) -> Floats:
+    """Return the factor by which each matrix scales its most shrunk direction; 0 for a perspective, where it varies."""
+    return np.asarray(np.linalg.svdvals(matrices[:, :2, :2])[:, 1] * ~matrices[:, 2, :2].any(axis=1), float)
 
 
-def corners(left: float, top: float, right: float, bottom: float) -> Floats:
-    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
-
-
-def move_points(points: Floats, matrix: Floats) -> Floats:
-    moved = points @ matrix[:, :2].T + matrix[:, 2]
-    return moved[:, :2] if is_affine(matrix) else moved[:, :2] / moved[:, 2:]
+def move_points(points: Floats, matrices: Floats) -> Floats:
+    """Return N x 2 points moved by one matrix, or each by its own."""
+    moved = matrices[..., 0] * points[:, :1] + matrices[..., 1] * points[:, 1:] + matrices[..., 2]
+    return moved[:, :2] / moved[:, 2:]
 
 
 def move(geometries: Geometries, matrix: Floats) -> Geometries:
     """Return the shapes moved by a matrix."""
     return np.asarray(shapely.transform(geometries, lambda points: move_points(points, matrix)), object)
+
+
+def move_each(geometries: Geometries, matrices: Floats) -> Geometries:
+    """Return the shapes, each moved by its own matrix."""
+    return move(geometries, np.repeat(matrices, shapely.get_num_coordinates(geometries), axis=0))

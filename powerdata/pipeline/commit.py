@@ -15,9 +15,9 @@ from pathlib import Path
 
 import msgspec
 
-from powerdata.errors import PowerdataError
+from powerdata.errors import Interrupted, PowerdataError
 from powerdata.files import STATE_FOLDER, on_disk, relative, write_whole
-from powerdata.pipeline.state import MANIFEST, read_manifest
+from powerdata.pipeline.state import MANIFEST, is_dataset, read_manifest
 from powerdata.progress import counted, notify
 from powerdata.shots import digest
 
@@ -62,6 +62,30 @@ def locked(root: Path, writing: bool) -> Iterator[None]:
             notify("Finishing a change that was interrupted.")
             _apply(root, msgspec.msgpack.decode((root / _JOURNAL).read_bytes(), type=_Journal))
         yield
+
+
+@contextmanager
+def held(root: Path) -> Iterator[None]:
+    """Lock a dataset to change it. A command that is refused leaves no trace; one that is cut off keeps its work."""
+    is_new, created = not is_dataset(root), [folder for folder in (root, *root.parents) if not folder.exists()]
+    undo = False
+    try:
+        with locked(root, writing=True):
+            earlier = set((root / WORK).glob("*"))
+            try:
+                yield
+            except PowerdataError as error:
+                if not isinstance(error, Interrupted):
+                    for folder in set((root / WORK).glob("*")) - earlier if earlier else [root / WORK]:
+                        shutil.rmtree(folder, ignore_errors=True)
+                    undo = is_new
+                raise
+    finally:
+        if undo:
+            shutil.rmtree(root / STATE_FOLDER, ignore_errors=True)
+            with suppress(OSError):
+                for folder in created:
+                    folder.rmdir()
 
 
 def names_in(root: Path, folder: str) -> set[str]:
@@ -166,7 +190,7 @@ def _require_closed(path: Path) -> None:
 
 def _held_open(path: object, outcome: str) -> PowerdataError:
     cause = "it cannot be replaced; another program, such as Excel, may hold it open."
-    return PowerdataError(f"{path}: {cause}\nClose it and run the command again. {outcome}")
+    return Interrupted(f"{path}: {cause}\nClose it and run the command again. {outcome}")
 
 
 def _apply(root: Path, journal: _Journal) -> None:
@@ -187,8 +211,8 @@ def _apply(root: Path, journal: _Journal) -> None:
                     os.makedirs(os.path.dirname(target), exist_ok=True)
                     os.replace(source, target)
             except PermissionError:
-                held = old if moves is journal.clearings else new
-                raise _held_open(root / on_disk(held), "It will finish the change.") from None
+                name = old if moves is journal.clearings else new
+                raise _held_open(root / on_disk(name), "It will finish the change.") from None
     (root / _JOURNAL).unlink(missing_ok=True)
     with suppress(OSError):
         (root / "masks").rmdir()

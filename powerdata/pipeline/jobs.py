@@ -17,7 +17,7 @@ from powerdata.files import as_text
 from powerdata.formats.documents import read_bytes, read_embedded
 from powerdata.geometry.raster import mask_of, rle_of
 from powerdata.pipeline.augmenting import augmented_samples
-from powerdata.pipeline.labelling import Outlines, drawn_shapes
+from powerdata.pipeline.labelling import Drawn, Labeller
 from powerdata.pipeline.plan import Framing, Sample, plain_samples, working_size
 from powerdata.pipeline.recipe import Augmenting
 from powerdata.pipeline.render import render, scaled
@@ -71,10 +71,9 @@ def run_job(folder: str, job: Job) -> Result:
         if not job.augmenting:
             result.features = describe(full)
         pixels[given.shot.id] = scaled(full, working_size(given.shot.photo, job.framing))
-    outlines = {given.shot.id: Outlines(given.shot) for given in job.inputs}
-    for sample in _samples(job):
+    for sample, drawn in Labeller([given.shot for given in job.inputs]).labelled(_samples(job)):
         encoded = data if _is_unchanged(sample) else photos.encode(render(sample, pixels), sample.name[-4:])
-        result.images.append(_written(folder, sample, encoded, outlines, job.lines))
+        result.images.append(_written(folder, sample, encoded, drawn, job.lines))
     _write(f"{folder}/done", job.key, msgspec.msgpack.encode(result))
     return result
 
@@ -124,16 +123,13 @@ def _samples(job: Job) -> Iterator[Sample]:
 
 def _is_unchanged(sample: Sample) -> bool:
     photo = sample.placements[0].shot.photo
-    whole = sample.window == (0, 0, photo.width, photo.height) == (0, 0, *sample.size)
-    return whole and photo.orientation == 1 and photo.format in ("JPEG", "PNG")
+    return sample.is_whole_shot and photo.orientation == 1 and photo.format in ("JPEG", "PNG")
 
 
-def _written(
-    folder: str, sample: Sample, encoded: bytes, outlines: dict[str, Outlines], lines: tuple[str, ...]
-) -> Image:
+def _written(folder: str, sample: Sample, encoded: bytes, drawn: Drawn, lines: tuple[str, ...]) -> Image:
     width, height = sample.size
     labels, annotations, line_rles = [], [], []
-    for shape, rings in drawn_shapes(sample, outlines):
+    for shape, rings in drawn:
         rle = rle_of(rings, height, width)
         if area := int(coco_mask.area(rle)):
             box = coco_mask.toBbox(rle).astype(int).tolist()

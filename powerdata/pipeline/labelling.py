@@ -1,68 +1,72 @@
-"""Moves a sample's shapes by the matrices that move its pixels, and draws them."""
+"""Moves shapes by the matrices that move the pixels. Many images are done at once, as arrays."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import shapely
 
 from powerdata.geometry.hairlines import HAIRLINE, whole_rings
-from powerdata.geometry.raster import Rings, rings_of
+from powerdata.geometry.raster import Rings, rings_of_each
 from powerdata.geometry.repair import clip, width_of
-from powerdata.geometry.transform import corners, is_affine, least_scale, move, move_points
-from powerdata.pipeline.plan import Placement, Sample
+from powerdata.geometry.transform import least_scales, move_each
+from powerdata.pipeline.plan import Sample
 from powerdata.shots import Shape, Shot
 
+Drawn = list[tuple[Shape, Rings]]
+
 _DECIMALS = 3
+_SAMPLES_AT_ONCE = 128
 
 
-class Outlines:
-    """A shot's shapes, unpacked once for all of its images."""
+class Labeller:
+    """The shapes of a few shots, unpacked once for all the images drawn from them."""
 
-    def __init__(self, shot: Shot) -> None:
-        self.geometries = shot.geometries()
+    def __init__(self, shots: Sequence[Shot]) -> None:
+        self.shapes = [shape for shot in shots for shape in shot.shapes]
+        self.numbers = {shot.id: number for number, shot in enumerate(shots)}
+        self.owners = np.repeat(np.arange(len(shots)), [len(shot.shapes) for shot in shots])
+        self.geometries = np.concatenate([shot.geometries() for shot in shots])
         self.index = shapely.STRtree(self.geometries)
-        parts, owners = shapely.get_parts(self.geometries, return_index=True)
-        self.widths = np.full(len(self.geometries), np.inf)
-        np.minimum.at(self.widths, owners, width_of(parts))
+        self.areas, self.widths = shapely.area(self.geometries), width_of(self.geometries)
+        parts, wholes = shapely.get_parts(self.geometries, return_index=True)
+        self.thinnest = np.full(len(self.shapes), np.inf)
+        np.minimum.at(self.thinnest, wholes, width_of(parts))
 
+    def labelled(self, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Drawn]]:
+        """Yield each sample with the rings of every shape that it shows."""
+        while batch := list(islice(samples, _SAMPLES_AT_ONCE)):
+            yield from zip(batch, self._drawn(batch), strict=True)
 
-class Drawn(NamedTuple):
-    shape: Shape
-    rings: Rings
+    def _drawn(self, samples: list[Sample]) -> list[Drawn]:
+        drawn: list[Drawn] = [[] for _ in samples]
+        placed = [(number, placement) for number, sample in enumerate(samples) for placement in sample.placements]
+        matrices = np.array([placement.matrix for _, placement in placed])
+        frames = shapely.box(*np.array([placement.region for _, placement in placed]).T)
+        views = move_each(frames, np.linalg.inv(matrices))
+        where, which = self.index.query(views)
+        own = self.owners[which] == np.array([self.numbers[placement.shot.id] for _, placement in placed])[where]
+        where, which = np.unique(np.array([where[own], which[own]]), axis=1)
 
+        # Only what is in view is moved: that is less work, and far from the view a perspective has no meaning.
+        inside = clip(self.geometries[which], views[where])
+        shares = shapely.area(inside) / self.areas[which]
+        where, which, inside, shares = (values[shares > 0] for values in (where, which, inside, shares))
+        moved = move_each(inside, matrices[where])
+        scales = least_scales(matrices)[where]
+        shrunk = scales < 1 - 1e-9
+        fragile = shrunk | (self.thinnest[which] * scales < HAIRLINE)
+        decimals = None if samples[0].is_whole_shot else _DECIMALS
+        plain = iter(rings_of_each(moved[~fragile], decimals))
 
-def drawn_shapes(sample: Sample, outlines: Mapping[str, Outlines]) -> Iterator[Drawn]:
-    for placement in sample.placements:
-        if placement.shot.shapes:
-            yield from _placed(placement, outlines[placement.shot.id], sample)
-
-
-def _placed(placement: Placement, outlines: Outlines, sample: Sample) -> Iterator[Drawn]:
-    shot, matrix = placement.shot, placement.matrix
-    region = corners(*placement.region)
-    view = move_points(region, np.linalg.inv(matrix))
-    seen = np.sort(outlines.index.query(shapely.polygons(view), "intersects"))
-    if not len(seen):
-        return
-    shapes, frame = outlines.geometries[seen], shapely.polygons(region)
-    if not is_affine(matrix):
-        # Far from the view a perspective passes through infinity.
-        shapes = clip(shapes, shapely.buffer(shapely.polygons(view), 8, join_style="mitre"))
-    unmoved = sample.window == (0, 0, shot.photo.width, shot.photo.height) == (0, 0, *sample.size)
-    moved = shapes if unmoved else move(shapes, matrix)
-    inside = clip(moved, frame)
-    scale = least_scale(matrix) if is_affine(matrix) else 0
-    shrunk, decimals = scale < 1 - 1e-9, None if unmoved else _DECIMALS
-    fragile = outlines.widths[seen] * scale < HAIRLINE
-    for index, whole, part, thin in zip(seen.tolist(), moved, inside, fragile.tolist(), strict=True):
-        shape = shot.shapes[index]
-        if sample.min_visible and not shape.crowd and part.area < (sample.min_visible - 1e-9) * whole.area:
-            continue
-        rings = (
-            whole_rings(whole, part, frame, sample.size, decimals, shrunk)
-            if shrunk or thin
-            else rings_of(part, decimals)
-        )
-        if rings:
-            yield Drawn(shape, rings)
+        for row, (place, shape_number) in enumerate(zip(where.tolist(), which.tolist(), strict=True)):
+            number, shape = placed[place][0], self.shapes[shape_number]
+            sample = samples[number]
+            if fragile[row]:
+                uncut_width = self.widths[shape_number] * scales[row] if shares[row] < 0.99 else None
+                rings = whole_rings(moved[row], frames[place], sample.size, decimals, shrunk[row], uncut_width)
+            else:
+                rings = next(plain)
+            if rings and (shape.crowd or shares[row] >= sample.min_visible - 1e-9):
+                drawn[number].append((shape, rings))
+        return drawn

@@ -11,8 +11,8 @@ import msgspec
 from powerdata.pipeline.recipe import Recipe
 from powerdata.pipeline.schedule import training_images
 from powerdata.pipeline.split import Place
-from powerdata.pipeline.state import FORMAT_VERSION, Image
-from powerdata.shots import Category
+from powerdata.pipeline.state import FORMAT_VERSION, Image, Images
+from powerdata.shots import Category, digest_of
 
 SPLITS = ("train", "val", "test")
 
@@ -35,19 +35,27 @@ def shots_of(name: str, places: Mapping[str, Place]) -> set[str]:
 class Listing:
     """The images of a dataset, numbered once for all its lists."""
 
-    def __init__(
-        self, jobs: Iterable[list[Image]], classes: Sequence[Category], places: Mapping[str, Place], recipe: Recipe
-    ) -> None:
+    def __init__(self, jobs: Images, classes: Sequence[Category], places: Mapping[str, Place], recipe: Recipe) -> None:
         self.classes, self.places = classes, places
         self.images: list[Image] = []
         self._thinned: set[str] = set()
-        for images in jobs:
+        for images in jobs.values():
             self.images += images
             if images and images[0].window and len(kept := training_images(images, recipe)) < len(images):
                 self._thinned |= {image.name for image in images} - {image.name for image in kept}
         self.images.sort(key=lambda image: (image.window is None, image.name if image.window is None else ""))
+        self.members = {name: self._members(name) for name in list_names(recipe)}
+        self._contents = digest_of(sorted(jobs), classes)
+        self.fingerprint = digest_of(self._contents, [self.members.get(name) for name in SPLITS])[:16]
 
-    def members(self, name: str) -> list[int]:
+    def files(self) -> dict[str, tuple[str, Iterator[bytes]]]:
+        """Return, for each list, a digest of what it is made from, and its bytes, which are made only if asked for."""
+        return {
+            f"annotations/{name}.json": (digest_of(self._contents, members), self._coco(members))
+            for name, members in self.members.items()
+        }
+
+    def _members(self, name: str) -> list[int]:
         """Return the positions of a list's images."""
         if name == "all":
             return list(range(len(self.images)))
@@ -58,7 +66,7 @@ class Listing:
             ]
         return [i for i, image in enumerate(self.images) if image.window and image.shots[0] in shots]
 
-    def coco(self, members: list[int]) -> Iterator[bytes]:
+    def _coco(self, members: list[int]) -> Iterator[bytes]:
         """Yield a COCO file in parts."""
         info = {"description": "powerdata dataset", "format_version": FORMAT_VERSION}
         yield b'{"info":%b,"licenses":[],\n"categories":%b,\n"images":[\n' % (_ascii(info), _ascii(self.classes))

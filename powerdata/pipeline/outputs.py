@@ -34,13 +34,14 @@ class Outputs:
                 self.adopt(job.key, self.earlier[job.key])
         return [job for job in jobs if job.key not in self.images]
 
-    def adopt(self, key: str, images: list[Image]) -> None:
+    def adopt(self, key: str, images: list[Image]) -> bool:
         """Take images of the earlier dataset as those of a job, if all their files are there."""
         if self.parent == self.commit.root:
             if all(self.commit.present.issuperset(image.files()) for image in images):
                 self.images[key] = images
         elif copy_job(str(self.parent), str(self.commit.folder), images):
             self._keep(self.commit.folder, Result(key, images))
+        return key in self.images
 
     def render(self, jobs: Sequence[Job], description: str, growth: float = 0) -> list[Result]:
         """Run the jobs. `growth` is how many augmented images are expected to follow for each of theirs."""

@@ -38,6 +38,12 @@ class Sample:
     seed: int = 0
     min_visible: float = 0.0
 
+    @property
+    def is_whole_shot(self) -> bool:
+        """Is it its shot, neither cut nor scaled?"""
+        photo = self.placements[0].shot.photo
+        return self.window == (0, 0, photo.width, photo.height) == (0, 0, *self.size)
+
 
 def working_size(photo: Photo, framing: Framing) -> Size:
     """Return the size to which a photo is scaled before anything is cut from it."""

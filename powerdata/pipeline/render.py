@@ -8,9 +8,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from powerdata.geometry.transform import corners, is_affine, move_points, scaling, translation
+from powerdata.geometry.transform import is_affine, move_points, scaling, translation
 from powerdata.pipeline.plan import Placement, Sample, Size
 from powerdata.shots import Pixels
+
+_CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 
 
 def scaled(pixels: Pixels, size: Size) -> Pixels:
@@ -46,7 +48,7 @@ def _placed(placement: Placement, photo: Pixels, is_cut: bool) -> Pixels:
     full, working = placement.shot.photo, photo.shape[1::-1]
     matrix = translation(-left, -top) @ placement.matrix @ scaling(full.width / working[0], full.height / working[1])
     # Only the part in view is handed over, because OpenCV warps nothing wider than 32,767 pixels.
-    seen = move_points(corners(0, 0, *size), np.linalg.inv(matrix))
+    seen = move_points(_CORNERS * size, np.asarray(np.linalg.inv(matrix), float))
     x, y = np.clip(seen.min(axis=0) - 2, 0, np.subtract(working, 1)).astype(int).tolist()
     x_end, y_end = np.maximum(seen.max(axis=0) + 3, (x + 1, y + 1)).astype(int).tolist()
     # OpenCV puts a pixel's centre at whole coordinates, where we put its corner.

@@ -13,23 +13,23 @@ from powerdata.files import as_text, relative, to_json
 from powerdata.formats.cache import Cache, Remembered
 from powerdata.formats.classes import Classes, class_table
 from powerdata.formats.options import Reading
-from powerdata.formats.sources import Source, merged
+from powerdata.formats.sources import Source
 from powerdata.pipeline import state
-from powerdata.pipeline.augmenting import augmented_names
 from powerdata.pipeline.commit import Commit
 from powerdata.pipeline.intake import take_in
-from powerdata.pipeline.jobs import Input, Job
-from powerdata.pipeline.lists import Listing, list_names, shots_table
+from powerdata.pipeline.jobs import Input, Job, Result
+from powerdata.pipeline.lists import Listing, shots_table
 from powerdata.pipeline.names import file_stems
 from powerdata.pipeline.outputs import Outputs
-from powerdata.pipeline.recipe import Recipe, with_paths
+from powerdata.pipeline.recipe import Recipe, Splitting, with_paths
 from powerdata.pipeline.schedule import augmenting_jobs, plain_job
 from powerdata.pipeline.split import Place, deal, listed
 from powerdata.pipeline.state import Catalog, Manifest, Status, Written
-from powerdata.pipeline.summary import Summary, changes_between, counts_of
+from powerdata.pipeline.stranded import require_sources, stand_ins
+from powerdata.pipeline.summary import Summary, summary_of
 from powerdata.pipeline.workers import Workers
-from powerdata.progress import counted, notify
-from powerdata.shots import digest_of
+from powerdata.progress import notify
+from powerdata.shots import digest, digest_of
 
 _STATUS: dict[str, Status] = {"reject": "rejected", "relabel": "relabel", "clean": "cleaned"}
 
@@ -111,14 +111,8 @@ class Run:
             return True
         features = self.features()
         new = [job for job in self.plain.values() if job.inputs[0].shot.photo.digest not in features]
-        splitting, options = self.recipe.splitting, self.recipe.augmenting
-        growth = (
-            splitting.ratio[0] / sum(splitting.ratio) * (options.copies + options.mosaic)
-            if splitting and options
-            else 0
-        )
-        self._require_sources(new)
-        results = self.outputs.render(new, "Writing images", growth)
+        ratio = (self.recipe.splitting or Splitting()).ratio
+        results = self._write_plain(new, ratio[0] / sum(ratio))
         for job, result in zip(new, results, strict=True):
             photo = job.inputs[0].shot.photo.digest
             if result.problem:
@@ -155,121 +149,65 @@ class Run:
     def _render(self) -> list[str]:
         """Get every image, and return the keys of the jobs."""
         outputs = self.outputs
+        training = {name: job for name, job in self.plain.items() if self.places and self.places[name].split == "train"}
         missing = outputs.missing(list(self.plain.values()))
-        self._require_sources(missing)
-        options = self.recipe.augmenting
-        training = sum(self.places[job.inputs[0].shot.id].split == "train" for job in missing) if options else 0
-        growth = training / len(missing) * (options.copies + options.mosaic) if options and missing else 0
-        for job, result in zip(missing, outputs.render(missing, "Writing images", growth), strict=True):
+        share = sum(job.inputs[0].shot.id in training for job in missing) / max(len(missing), 1)
+        for job, result in zip(missing, self._write_plain(missing, share), strict=True):
             if result.problem:
                 raise PowerdataError(str(Finding(as_text(job.inputs[0].file), *result.problem)))
 
-        jobs = list(augmenting_jobs(self.plain, outputs.images, self.places, self.recipe))
+        jobs = list(augmenting_jobs(training, outputs.images, self.places, self.recipe))
         missing = outputs.missing(jobs)
         stranded = [job for job in missing if not all(given.file for given in job.inputs)]
-        keys = {job.key: job.key for job in (*self.plain.values(), *jobs)} | self._filtered(stranded)
-        outputs.render([job for job in missing if keys[job.key] == job.key], "Augmenting")
-        return list(keys.values())
+        replaced = stand_ins(stranded, self.old_recipe.augmenting, training, outputs)
+        missing = [job for job in missing if job.key not in replaced]
+        require_sources(missing, self.intake.paths)
+        outputs.render(missing, "Augmenting")
+        return [replaced.get(job.key, job.key) for job in (*self.plain.values(), *jobs)]
 
-    def _filtered(self, jobs: list[Job]) -> dict[str, str]:
-        """Stand in for jobs whose sources are gone with those of their earlier images that are still right."""
-        old, options = self.old_recipe.augmenting, self.recipe.augmenting
-        if not jobs or not options:
-            return {}
-        fewer = old and structs.replace(
-            old, copies=min(old.copies, options.copies), mosaic=min(old.mosaic, options.mosaic)
+    def _write_plain(self, jobs: list[Job], training_share: float) -> list[Result]:
+        require_sources(jobs, self.intake.paths)
+        options = self.recipe.augmenting
+        return self.outputs.render(
+            jobs, "Writing images", training_share * (options.copies + options.mosaic) if options else 0
         )
-        if fewer != options:
-            self._require_sources(jobs)
-        earlier = {image.name: image for images in self.outputs.earlier.values() for image in images}
-        sound = {
-            s for s, job in self.plain.items() if job.key in self.outputs.earlier and self.places[s].split == "train"
-        }
-        keys, wanted, kept = {}, 0, 0
-        for job in jobs:
-            names = [
-                n
-                for given in job.inputs
-                for image in given.training
-                for own in augmented_names(image, options)
-                for n in own
-            ]
-            images = [earlier[name] for name in names if name in earlier and sound.issuperset(earlier[name].shots)]
-            keys[job.key] = key = digest_of(job.key, [image.digest for image in images])
-            self.outputs.adopt(key, images)
-            if key not in self.outputs.images:
-                self._require_sources([job])
-            wanted, kept = wanted + len(names), kept + len(images)
-        notify(f"Without the sources nothing is redrawn: {kept:,} of {wanted:,} augmented images are kept.")
-        return keys
-
-    def _require_sources(self, jobs: list[Job]) -> None:
-        lacking = [given.shot for job in jobs for given in job.inputs if not given.file]
-        if lacking:
-            paths = ", ".join(sorted({as_text(self.intake.paths[shot.source]) for shot in lacking}))
-            raise PowerdataError(
-                f"{paths}: this source is missing, and the photos of {counted(len(lacking), 'shot')} in it are needed, "
-                f"such as {lacking[0].id}.\nPut it back, or name its new place: powerdata build SOURCE -o DATASET. "
-                "Nothing was changed."
-            )
 
     def _commit(self, keys: list[str]) -> Summary:
-        new, commit, classes = self.new, self.commit, self.new.classes.table
+        new, commit = self.new, self.commit
         new.findings = sorted(set(new.findings))
         own = self.old if self.parent == self.root else state.load(self.root, state.CATALOG, Catalog) or Catalog()
         self.outputs.stage(keys)
-        listing = Listing((self.outputs.images[key] for key in keys), classes, self.places, self.recipe)
-        members = {name: listing.members(name) for name in list_names(self.recipe)}
-        contents = digest_of(sorted(keys), classes)
-        fingerprint = digest_of(contents, [members.get(name) for name in ("train", "val", "test")])[:16]
-
-        commit.ours |= {name: written.digest for name, written in own.files.items()}
+        listing = Listing({key: self.outputs.images[key] for key in keys}, new.classes.table, self.places, self.recipe)
         table = shots_table(map(self._row, self.shots))
-        files = {f"annotations/{name}.json": (digest_of(contents, m), listing.coco(m)) for name, m in members.items()}
+        files = listing.files() | {"shots.csv": (digest(table), iter([table]))}
+        commit.ours |= {name: written.digest for name, written in own.files.items()}
         new.files = {}
-        for name, (inputs, parts) in (files | {"shots.csv": (digest_of(table), iter([table]))}).items():
+        for name, (inputs, parts) in files.items():
             stands = name in commit.present and name in own.files and own.files[name].inputs == inputs
             new.files[name] = own.files[name] if stands else Written(inputs, commit.put(name, parts))
         commit.remove(own.files.keys() - new.files.keys())
+        self._store(listing.fingerprint)
+        commit.finish()
+        for path in sorted(self.intake.gone):
+            notify(f"{as_text(path)}: this source is missing, so its shots stay as they were last read.")
+        return summary_of(commit, listing, own, new)
 
+    def _store(self, fingerprint: str) -> None:
+        put = self.commit.put_state
         if self._features is not None or self.parent != self.root:
             known = {shot.photo.digest for shot in self.shots.values()}
             features = {photo: value for photo, value in self.features().items() if photo in known}
-            commit.put_state(state.FEATURES, state.packed((scenes.VERSION, features)))
-        commit.put_state(state.READ_CACHE, state.packed(self.cache.now))
-        commit.put_state(state.CATALOG, state.packed(new))
-        rule = new.deal.rule if new.deal else ""
-        recipe = with_paths(self.recipe, lambda path: relative(path, self.root))
-        sources = [relative(path, self.root) for path in self.intake.paths]
-        commit.put_state(
-            state.MANIFEST, to_json(Manifest(state.FORMAT_VERSION, sources, recipe, classes, rule, fingerprint))
+            put(state.FEATURES, state.packed((scenes.VERSION, features)))
+        put(state.READ_CACHE, state.packed(self.cache.now))
+        put(state.CATALOG, state.packed(self.new))
+        manifest = Manifest(
+            sources=[relative(path, self.root) for path in self.intake.paths],
+            recipe=with_paths(self.recipe, lambda path: relative(path, self.root)),
+            classes=self.new.classes.table,
+            grouping=self.new.deal.rule if self.new.deal else "",
+            fingerprint=fingerprint,
         )
-        commit.finish()
-
-        for path in sorted(self.intake.gone):
-            notify(f"{as_text(path)}: this source is missing, so its shots stay as they were last read.")
-        lists = {name: counts_of([listing.images[i] for i in m], classes) for name, m in members.items()}
-        before = {s.id: s for s in merged(own.sources, own.source_names) if own.status.get(s.id) == "ok"}
-        after = {name: self.shots[name] for name in self.plain}
-        left_out = Counter[str](status for status in new.status.values() if status != "ok")
-        left_out["unlabelled"] = sum(len(source.unlabelled) for source in new.sources)
-        left_out["unreadable"] = sum(f.severity == "error" for source in new.sources for f in source.findings)
-        repairs = sum((Counter(source.tally) for source in new.sources), Counter[str]())
-        everything = lists["all"]
-        return Summary(
-            everything.shots,
-            everything.images,
-            everything.annotations,
-            self.root,
-            fingerprint,
-            list(classes),
-            rule,
-            lists,
-            changes_between(before, after, len(commit.written), len(commit.removed)),
-            dict(+left_out),
-            dict(repairs),
-            new.findings,
-        )
+        put(state.MANIFEST, to_json(manifest))
 
     def _row(self, name: str) -> list[object]:
         shot, place = self.shots[name], self.places.get(name)

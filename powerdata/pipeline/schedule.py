@@ -33,14 +33,13 @@ def training_images(images: Sequence[Image], recipe: Recipe) -> list[Image]:
 def augmenting_jobs(
     plain: Mapping[str, Job], images: Mapping[str, list[Image]], places: Mapping[str, Place], recipe: Recipe
 ) -> Iterator[Job]:
-    """Yield the jobs that augment the training shots, given each shot's unaugmented job."""
+    """Yield the jobs that augment the training shots, given the unaugmented job of each."""
     options = recipe.augmenting
     if not options or not options.copies + options.mosaic:
         return
     folds: dict[int, list[str]] = {}
     for shot in plain:
-        if places[shot].split == "train":
-            folds.setdefault(places[shot].fold, []).append(shot)
+        folds.setdefault(places[shot].fold, []).append(shot)
     for _, shots in sorted(folds.items()):
         for team in _teams(shots, options.seed) if options.mosaic else ([shot] for shot in shots):
             jobs = [plain[shot] for shot in team]

@@ -1,9 +1,8 @@
 """Works out which dataset a command changes, holds it, and runs the pipeline on it."""
 
 import os
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,10 @@ from msgspec import structs
 
 from powerdata.curate import verdicts
 from powerdata.errors import PowerdataError
-from powerdata.files import STATE_FOLDER, PathLike, as_text, to_json
+from powerdata.files import PathLike, as_text, is_empty_folder, to_json
 from powerdata.formats.classes import Classes, class_key
 from powerdata.formats.sources import Source
-from powerdata.pipeline.commit import WORK, locked
+from powerdata.pipeline.commit import held, locked
 from powerdata.pipeline.dataset import DEFAULT_FOLDER, absolute, find_dataset, sources_here, unfinished
 from powerdata.pipeline.edits import edited_reading, with_fresh_lists
 from powerdata.pipeline.recipe import Recipe, with_paths
@@ -26,8 +25,6 @@ from powerdata.pipeline.workers import Workers
 Edit = Callable[[Recipe, Classes, bool], Recipe]
 """Makes a new recipe from the stored one, the classes, and whether sources were named."""
 
-_SYSTEM_LITTER = {".ds_store", "thumbs.db", "desktop.ini"}
-
 
 def shape(paths: Sequence[PathLike], options: Mapping[str, Any], edit: Edit) -> Summary:
     parent, root, named = _located(paths, options.get("output"))
@@ -37,7 +34,7 @@ def shape(paths: Sequence[PathLike], options: Mapping[str, Any], edit: Edit) -> 
         workers = stack.enter_context(Workers(options.get("workers"), options.get("scheduler")))
         if parent != root:
             stack.enter_context(locked(parent, writing=False))
-        stack.enter_context(_held(root))
+        stack.enter_context(held(root))
         manifest = read_manifest(parent)
         if manifest is None and not named:
             raise unfinished(parent)
@@ -78,38 +75,12 @@ def _located(paths: Sequence[PathLike], output: PathLike | None) -> tuple[Path, 
     elif not paths and parent is None:
         named = [sources_here()]
     root = root or parent or (Path.cwd() if is_dataset(Path.cwd()) else Path(absolute(DEFAULT_FOLDER)))
-    if root.exists() and not is_dataset(root):
-        if not root.is_dir() or any(name.lower() not in _SYSTEM_LITTER for name in os.listdir(root)):
-            raise PowerdataError(
-                f"{root}: it is not empty and is not a dataset.\nChoose a new or empty folder with -o."
-            )
+    if root.exists() and not is_dataset(root) and not is_empty_folder(root):
+        raise PowerdataError(f"{root}: it is not empty and is not a dataset.\nChoose a new or empty folder with -o.")
     for path in map(Path, named):
         if path.is_relative_to(root):
             raise PowerdataError(f"{path}: this source lies inside the dataset {root}.\nChoose another folder with -o.")
     return parent if parent and (not named or (parent / MANIFEST).exists()) else root, root, named
-
-
-@contextmanager
-def _held(root: Path) -> Iterator[None]:
-    """Lock the dataset. If a first build is refused, nothing is left of it; if it is interrupted, its work is kept."""
-    is_new, created = not is_dataset(root), [folder for folder in (root, *root.parents) if not folder.exists()]
-    refused = False
-    try:
-        with locked(root, writing=True):
-            try:
-                yield
-            except BaseException as error:
-                begun = any((root / WORK).glob("*/done/*")) or (root / STATE_FOLDER / "journal.msgpack").exists()
-                refused = is_new and (not begun or getattr(error, "findings", None) is not None)
-                if not begun:
-                    shutil.rmtree(root / WORK, ignore_errors=True)
-                raise
-    finally:
-        if refused:
-            shutil.rmtree(root / STATE_FOLDER, ignore_errors=True)
-            with suppress(OSError):
-                for folder in created:
-                    folder.rmdir()
 
 
 def _require_variant(root: Path, sources: list[str]) -> None:

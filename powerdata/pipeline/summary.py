@@ -1,14 +1,17 @@
 """What a command made and what it changed."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from powerdata.errors import Finding
-from powerdata.pipeline.state import Image
-from powerdata.shots import Category, Shot
+from powerdata.formats.sources import merged
+from powerdata.pipeline.commit import Commit
+from powerdata.pipeline.lists import Listing
+from powerdata.pipeline.state import Catalog, Image
+from powerdata.shots import Category
 
 
 class Counts(Struct):
@@ -45,7 +48,29 @@ class Summary(Counts):
     findings: list[Finding]
 
 
-def counts_of(images: Sequence[Image], classes: Sequence[Category]) -> ListCounts:
+def summary_of(commit: Commit, listing: Listing, old: Catalog, new: Catalog) -> Summary:
+    classes = list(new.classes.table)
+    lists = {name: _counts([listing.images[i] for i in members], classes) for name, members in listing.members.items()}
+    left_out = Counter[str](status for status in new.status.values() if status != "ok")
+    left_out["unlabelled"] = sum(len(source.unlabelled) for source in new.sources)
+    left_out["unreadable"] = sum(f.severity == "error" for source in new.sources for f in source.findings)
+    return Summary(
+        shots=lists["all"].shots,
+        images=lists["all"].images,
+        annotations=lists["all"].annotations,
+        dataset=commit.root,
+        fingerprint=listing.fingerprint,
+        classes=classes,
+        rule=new.deal.rule if new.deal else "",
+        lists=lists,
+        changes=_changes(commit, old, new),
+        left_out=dict(+left_out),
+        repairs=dict(sum((Counter(source.tally) for source in new.sources), Counter[str]())),
+        findings=new.findings,
+    )
+
+
+def _counts(images: Sequence[Image], classes: Sequence[Category]) -> ListCounts:
     """Count a list. A class's shots are counted on unaugmented images, since a Mosaic shows shots that lack it."""
     annotations = Counter(label for image in images for label in image.labels)
     holders = Counter(label for image in images if image.labels for label in set(image.labels))
@@ -55,10 +80,11 @@ def counts_of(images: Sequence[Image], classes: Sequence[Category]) -> ListCount
     return ListCounts(len({image.shots[0] for image in images}), len(images), annotations.total(), per_class)
 
 
-def changes_between(before: Mapping[str, Shot], after: Mapping[str, Shot], written: int, removed: int) -> Changes:
-    edited = [
-        name
-        for name, shot in after.items()
-        if (old := before.get(name)) and (old.labels, old.photo.digest) != (shot.labels, shot.photo.digest)
-    ]
-    return Changes(sorted(after.keys() - before.keys()), edited, sorted(before.keys() - after.keys()), written, removed)
+def _changes(commit: Commit, old: Catalog, new: Catalog) -> Changes:
+    before, after = (
+        {s.id: (s.labels, s.photo.digest) for s in merged(c.sources, c.source_names) if c.status.get(s.id) == "ok"}
+        for c in (old, new)
+    )
+    added, removed = sorted(after.keys() - before.keys()), sorted(before.keys() - after.keys())
+    edited = [name for name, content in after.items() if before.get(name, content) != content]
+    return Changes(added, edited, removed, len(commit.written), len(commit.removed))

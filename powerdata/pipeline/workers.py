@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import cv2
 
-from powerdata.errors import PowerdataError, UsageError, extras_explained
+from powerdata.errors import Interrupted, PowerdataError, UsageError, extras_explained
 from powerdata.progress import track
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Workers:
                 yield from results
         except BrokenExecutor:
             cure = "Run the command again with fewer --workers; it goes on where it stopped."
-            raise PowerdataError(f"A worker process died, most likely for lack of memory.\n{cure}") from None
+            raise Interrupted(f"A worker process died, most likely for lack of memory.\n{cure}") from None
         finally:
             threads.shutdown(cancel_futures=True)
 

@@ -33,7 +33,8 @@ def load_backbone(backbone: nn.Module, name: str, weights: str) -> None:
             tensors = timm.models.load_state_dict(weights, weights_only=True)
         except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, LookupError):
             raise PowerdataError(
-                f"{weights}: it is not a file of weights.\nName a .safetensors file, or a .pth file that holds only tensors."
+                f"{weights}: it is not a file of weights.\n"
+                "Name a .safetensors file, or a .pth file that holds only tensors."
             ) from None
     own = {key: tensor.shape for key, tensor in backbone.state_dict().items() if "num_batches" not in key}
     # A deeper ResNet holds every layer of a shallower one, so spare layers within the backbone's stages count too.

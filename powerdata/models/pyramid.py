@@ -34,8 +34,9 @@ class Pyramid(nn.Module):
     def __init__(self, backbone: str, width: int, frozen: bool) -> None:
         super().__init__()
         architecture, changes = BACKBONES[backbone]
-        self.body: Any = timm.create_model(architecture, features_only=True, out_indices=(1, 2, 3, 4), **changes)
-        self.fpn = FeaturePyramidNetwork(self.body.feature_info.channels(), width, LastLevelMaxPool())
+        body: Any = timm.create_model(architecture, features_only=True, out_indices=(1, 2, 3, 4), **changes)
+        self.body: nn.Module = body
+        self.fpn = FeaturePyramidNetwork(body.feature_info.channels(), width, LastLevelMaxPool())
         self.frozen = frozen
         for name, parameter in self.body.named_parameters():
             parameter.requires_grad_(not (frozen and name.startswith(("conv1", "bn1", "layer1"))))

@@ -36,7 +36,7 @@ class Build(Struct, frozen=True):
     rois: int = 512
     """How many proposals of each image train the heads."""
     head_norm: bool = False
-    """Group norm in the mask head, which lets it learn at a higher rate."""
+    """Normalisation in the box and mask heads, which lets them learn at a higher rate."""
     frozen: bool = True
 
 
@@ -55,12 +55,13 @@ class BoxHead(nn.Module):
     def __init__(self, classes: int, build: Build, related: bool) -> None:
         super().__init__()
         self.first = nn.Linear(build.width * 7 * 7, build.hidden)
+        self.norm = nn.LayerNorm(build.hidden) if build.head_norm else nn.Identity()
         self.relation = Relation(build.hidden, key_size=build.hidden // 16) if related else None
         self.second = nn.Linear(build.hidden, build.hidden)
         self.predictor = FastRCNNPredictor(build.hidden, classes)
 
     def forward(self, pool: RoiPool, boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        features = self.first(pool(boxes, 7, samples=2).permute(0, 2, 3, 1).flatten(1)).relu()
+        features = self.norm(self.first(pool(boxes, 7, samples=2).permute(0, 2, 3, 1).flatten(1))).relu()
         if self.relation is not None:
             features = self.relation(features, boxes)
         logits, shifts = self.predictor(self.second(features).relu())
@@ -77,13 +78,15 @@ class MaskRcnn(nn.Module):
         self.backbone = Pyramid(build.backbone, width, build.frozen)
         self.rpn = Proposals(width, build.anchor, build.proposals)
         self.box_head = BoxHead(classes + 1, build, related)
-        self.mask_head = nn.Sequential(
-            MaskRCNNHeads(width, [width] * 4, 1, norm), MaskRCNNPredictor(width, width, classes)
-        )
+        last = MaskRCNNPredictor(width, width, classes)
+        # Masks start empty. Random ones are speckled, and tracing those makes the scoring of a new network slow.
+        nn.init.normal_(last.mask_fcn_logits.weight, std=0.001)
+        nn.init.constant_(last.mask_fcn_logits.bias, -0.2)
+        self.mask_head = nn.Sequential(MaskRCNNHeads(width, [width] * 4, 1, norm), last)
         self.iou_head = MaskIouHead(classes, width) if scored else None
         # It holds no layers: it matches and samples proposals, codes boxes and suppresses duplicates.
         self.rules = RoIHeads(None, None, None, 0.5, 0.5, build.rois, 0.25, None, 0.05, 0.5, 100)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor, truths: Sequence[Truth]) -> dict[str, Tensor]:
         truths = [truth.with_area() for truth in truths]
@@ -104,20 +107,20 @@ class MaskRcnn(nn.Module):
 
     @torch.no_grad()
     def detect(self, images: Tensor) -> list[Found]:
-        pool, proposals, _ = self._propose(images, None)
+        pool, proposals, _ = self._propose(images, [])
         sizes = [images.shape[2:]] * len(images)
         boxes, scores, labels = self.rules.postprocess_detections(*self.box_head(pool, proposals), proposals, sizes)
         logits, ious = self._masks(pool, boxes, torch.cat(labels))
         mask_scores = torch.cat(scores) * (1 if ious is None else ious.clamp(0, 1))
         counts = [len(own) for own in boxes]
-        return list(map(Found, boxes, labels, scores, logits.sigmoid().split(counts), mask_scores.split(counts)))
+        return list(map(Found, boxes, labels, scores, torch.split(logits.sigmoid(), counts), mask_scores.split(counts)))
 
-    def _propose(self, images: Tensor, truths: list[Truth] | None) -> tuple[RoiPool, list[Tensor], dict[str, Tensor]]:
+    def _propose(self, images: Tensor, truths: list[Truth]) -> tuple[RoiPool, list[Tensor], dict[str, Tensor]]:
         height, width = images.shape[2:]
         # torchvision takes a level's stride to be the image's side over the level's, so the sides must divide.
         padded = nn.functional.pad(images, (0, -width % COARSEST, 0, -height % COARSEST))
         levels = self.backbone(padded)
-        targets = truths and [truth._asdict() for truth in truths]
+        targets = [truth._asdict() for truth in truths]
         proposals, losses = self.rpn(ImageList(padded, [(height, width)] * len(images)), levels, targets)
         return RoiPool(list(levels.values())), proposals, losses
 

@@ -41,7 +41,7 @@ def spare_ignored(labels: Tensor, boxes: Tensor, ignored: Tensor | None) -> Tens
 
 def cover(masks: Tensor, which: Tensor, boxes: Tensor) -> Tensor:
     """Return, for each box, the share of each of its 28x28 cells that `masks[which]` covers."""
-    used, index = which.unique(return_inverse=True)
+    used, index = torch.unique(which, return_inverse=True)
     rois = torch.cat([index[:, None].to(boxes.dtype), boxes], dim=1)
     cells: Tensor = roi_align(masks[used, None].to(boxes.dtype), rois, MASK_SIZE, aligned=True)
     return cells[:, 0]

@@ -54,4 +54,4 @@ class Relation(nn.Module):
         gates = self.gate(embed(relative_geometry(boxes), self.gate.in_features)).permute(2, 0, 1).to(boxes.dtype)
         # G exp(A) over its sum is softmax(A + log G), which cannot overflow.
         weights = (appearance + gates.clamp(min=LEAST_GATE).log()).softmax(dim=1).to(values.dtype)
-        return (weights.transpose(1, 2) @ values).transpose(0, 1).flatten(1)
+        return torch.einsum("hmn,hmv->nhv", weights, values).flatten(1)

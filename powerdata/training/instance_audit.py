@@ -23,7 +23,7 @@ def disagreement(shot: Compared, trust: Mapping[str, float], size: tuple[int, in
 
     `trust` says how good the model is at each class: where it is poor, it is likelier to be wrong than the labels are.
     """
-    doubts = [(strength * trust[name], *rest) for name, strength, *rest in _doubts(shot, set(trust))]
+    doubts = [(doubt[1] * trust[doubt[0]], *doubt[2:]) for doubt in _doubts(shot, set(trust))]
     score, kind, rle, detail = max(doubts, key=lambda doubt: doubt[0], default=(0, "none", None, ""))
     if not score:
         return Disagreement(0.0, "none", None)
@@ -47,7 +47,7 @@ def _doubts(shot: Compared, classes: set[str]) -> Iterator[tuple[str, float, Kin
     scores = np.array([instance.box_score for instance in found])
     alike = np.equal.outer(np.array([each.label for each in found], str), np.array([name for name, _ in labels], str))
     ious = _ious(masks, drawn)
-    near = _ious(*([pycocotools.mask.toBbox(rle) for rle in rles] for rles in (masks, drawn))) >= NEAR
+    near = _ious(list(map(pycocotools.mask.toBbox, masks)), list(map(pycocotools.mask.toBbox, drawn))) >= NEAR
     matched = alike & (ious >= MATCH)
     excused = _ious(masks, [union_of(ignored)] if ignored else [], crowd=True).max(axis=1, initial=0) >= MATCH
     # A second, worse outline of an object that has its label is no sign of another object.

@@ -1,4 +1,4 @@
-"""From a photo of any size to objects. A mask becomes a polygon inside its box, and is never drawn at the photo's size."""
+"""From a photo of any size to objects. A mask becomes a polygon in its box, and is never drawn at full size."""
 
 from __future__ import annotations
 
@@ -76,8 +76,8 @@ def outline(mask: Pixels, corners: Floats) -> shapely.Geometry:
     """Return a square mask as a polygon in the box between two corners."""
     if not mask.any():
         return shapely.Polygon()
-    # A staircase strays up to 0.71 cells from the line it stands for.
-    smooth = shapely.simplify(trace(mask), 0.75)
+    # A staircase strays up to one cell from the line it stands for.
+    smooth = shapely.simplify(trace(mask), 1)
     placed = shapely.transform(smooth, lambda points: points * (corners[1] - corners[0]) / len(mask) + corners[0])
     return shapely.make_valid(placed, method="structure", keep_collapsed=False)
 
@@ -101,7 +101,21 @@ def joined(views: list[tuple[shapely.Geometry, Instance]]) -> list[Instance]:
             group = sorted(groups[first] + groups[second])
             for index in group:
                 groups[index] = group
-    return [_whole([parts[index] for index in group]) for first, group in enumerate(groups) if group[0] == first]
+    wholes = [_whole([parts[index] for index in group]) for first, group in enumerate(groups) if group[0] == first]
+    return _without_scraps(wholes)
+
+
+def _without_scraps(found: list[Instance]) -> list[Instance]:
+    """Drop what lies mostly inside a surer object of its class: a tile's second try at a corner that it showed."""
+    shapes = np.array([instance.geometry for instance in found], object)
+    scraps = {
+        later
+        for first, later in shapely.STRtree(shapes).query(shapes, "intersects").T.tolist()
+        if first < later
+        and found[first].label == found[later].label
+        and (shapes[first] & shapes[later]).area > 0.7 * shapes[later].area
+    }
+    return [instance for index, instance in enumerate(found) if index not in scraps]
 
 
 def _whole(parts: list[Instance]) -> Instance:

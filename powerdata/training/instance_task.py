@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
@@ -51,8 +52,9 @@ class InstanceTask:
     def settings(self, model: str, *, paper: bool, gpu: bool) -> Settings:
         small = Settings(
             model=model,
-            rate=4e-4,
+            rate=5e-4,
             weight_decay=0.05,
+            clip=1.0,
             batch=4 if gpu else 2,
             size=640 if gpu else 384,
             backbone="resnet18",
@@ -86,8 +88,8 @@ class InstanceTask:
 
     def loss(self, network: nn.Module, batch: Any, settings: Settings) -> Tensor:
         images, truths = batch
-        total: Tensor = sum(network(images, [Truth(*truth) for truth in truths]).values())
-        return total
+        losses = network(images, [Truth(*truth) for truth in truths])
+        return torch.stack(list(losses.values())).sum()
 
     def detect(self, predictor: Predictor, pixels: Pixels) -> list[Detection]:
         return _sure(find(predictor, pixels))
@@ -106,14 +108,14 @@ class InstanceTask:
         return Scored(scores, {shot: verdict.score for shot, verdict in verdicts.items()}, per_class), verdicts
 
     @contextmanager
-    def outputs(self, predictor: Predictor, folder: Path) -> Iterator[Callable[[str, Pixels], list[Detection]]]:
+    def outputs(self, predictor: Predictor, folder: Path) -> Iterator[Callable[[str, Pixels, str], list[Detection]]]:
         images: list[Record] = []
         records: dict[str, list[Record]] = {kind: [] for kind in KINDS}
 
-        def detect(name: str, pixels: Pixels) -> list[Detection]:
+        def detect(name: str, pixels: Pixels, way: str) -> list[Detection]:
             found = find(predictor, pixels)
             images.append(
-                {"id": len(images) + 1, "file_name": name, "width": pixels.shape[1], "height": pixels.shape[0]}
+                {"id": len(images) + 1, "file_name": way, "width": pixels.shape[1], "height": pixels.shape[0]}
             )
             for kind in KINDS:
                 records[kind] += results(found, images[-1], predictor.classes, kind)
@@ -136,7 +138,7 @@ def _sure(found: list[Instance]) -> list[Detection]:
 
 
 def _compare(predictor: Predictor, dataset: Dataset, coco: Coco) -> Iterator[Compared]:
-    """Run the model on each shot of a list. Tiles would cut objects and count some twice, so their shots are taken whole."""
+    """Run the model on each shot of a list. Tiles cut objects and repeat some, so tiled shots are taken whole."""
     known = {name.casefold(): name for name in predictor.classes}
     names = {each.name: None if each.ignore else known.get(each.name.casefold(), each.name) for each in coco.categories}
     by_id = {each.id: names[each.name] for each in coco.categories}

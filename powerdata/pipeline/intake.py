@@ -71,8 +71,10 @@ def take_in(
     if strangers:
         paths = [path for path in paths if path not in strangers]
         found = dict(zip(paths, read_sources(paths, reading, cache, damaged), strict=True))
+    # A dataset may take in photos that still wait for their labels.
+    has_shots = any(source and source.shots for source in stored.values())
     for path in named:
-        if not found[path].annotated and not found[path].findings:
+        if not (found[path].annotated or found[path].findings or (has_shots and found[path].unlabelled)):
             raise PowerdataError(_holds_nothing(path, found[path]))
 
     gone = {}

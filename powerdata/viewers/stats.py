@@ -52,7 +52,7 @@ def listing_of(dataset: Dataset) -> Listing:
     jobs = state.load(dataset.root, state.IMAGES, state.Images) if dataset.lists() else {}
     if jobs is None:
         raise PowerdataError(f"{dataset.root / state.IMAGES}: the file is missing or damaged.\nRun `powerdata build`.")
-    return Listing(jobs.values(), dataset.classes, dataset.places, dataset.recipe)
+    return Listing(jobs, dataset.classes, dataset.places, dataset.recipe)
 
 
 def stats_of(dataset: Dataset, listing: Listing) -> Stats:
@@ -74,7 +74,7 @@ def stats_of(dataset: Dataset, listing: Listing) -> Stats:
 
 
 def _list_count(listing: Listing, name: str) -> ListCount:
-    images = [listing.images[index] for index in listing.members(name)]
+    images = [listing.images[index] for index in listing.members[name]]
     uses = Counter(label for image in images for label in image.labels)
     ignored = {category.name for category in listing.classes if category.ignore}
     return ListCount(

@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 import tracemalloc
 
 import cv2
@@ -227,13 +226,6 @@ def test_weights_that_cannot_be_used_are_refused_and_leave_no_run(dataset, cli, 
     assert not (tmp_path / "run").exists()
 
 
-def test_validate_picks_an_instance_model_and_ranks_every_shot(source, cli):
-    shutil.copytree(source, "sites")
-    result = json.loads(cli("validate", "sites", *QUICK, "--json").stdout)
-    assert (result["model"], len(result["suspects"])) == ("ms-rcnn-mirwm", 4)
-    assert 0 <= result["mask_ap"] <= 1
-
-
 def test_the_papers_protocol_runs_from_the_documented_commands(cli, tmp_path):
     synthetic.write_worksite(tmp_path / "photos", 12, size=(160, 120))
     cli("convert", "photos", "-o", "site")
@@ -248,3 +240,25 @@ def test_the_papers_protocol_runs_from_the_documented_commands(cli, tmp_path):
     assert result["deviation"]["mask_ap"] == pytest.approx(
         np.std([fold["mask_ap"] for fold in result["folds"]], ddof=1)
     )
+
+
+def test_validate_picks_an_instance_model_and_ranks_planted_mistakes_first(cli, tmp_path):
+    synthetic.write_worksite(tmp_path / "sites", 40, size=(160, 120), format="labelme")
+    planted = {}
+    for path, kind in zip(
+        sorted(tmp_path.glob("sites/*.json"))[::13], ["missing", "wrong class", "spurious"], strict=False
+    ):
+        document = json.loads(path.read_text())
+        [human] = [shape for shape in document["shapes"] if shape["label"] == "Human"]
+        if kind == "missing":
+            document["shapes"].remove(human)
+        elif kind == "wrong class":
+            human["label"] = "Seine"
+        else:
+            document["shapes"].append(human | {"points": [[2, 2], [22, 2], [22, 40], [2, 40]]})
+        path.write_text(json.dumps(document))
+        planted[path.stem] = kind
+    options = ["--backbone", "tiny", "--size", 128, "--steps", 300]
+    result = json.loads(cli("validate", "sites", *options, "--json").stdout)
+    assert (result["model"], len(result["suspects"])) == ("ms-rcnn-mirwm", 40)
+    assert planted.items() <= {each["shot"]: each["kind"] for each in result["suspects"][:8]}.items()

@@ -113,7 +113,8 @@ class MaskRcnn(nn.Module):
         logits, ious = self._masks(pool, boxes, torch.cat(labels))
         mask_scores = torch.cat(scores) * (1 if ious is None else ious.clamp(0, 1))
         counts = [len(own) for own in boxes]
-        return list(map(Found, boxes, labels, scores, torch.split(logits.sigmoid(), counts), mask_scores.split(counts)))
+        masks = torch.split(logits.sigmoid(), counts)
+        return list(map(Found, boxes, labels, scores, masks, torch.split(mask_scores, counts)))
 
     def _propose(self, images: Tensor, truths: list[Truth]) -> tuple[RoiPool, list[Tensor], dict[str, Tensor]]:
         height, width = images.shape[2:]

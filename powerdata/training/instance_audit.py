@@ -1,6 +1,7 @@
 """Where an instance model and the labels of a shot disagree."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pycocotools.mask
@@ -18,22 +19,29 @@ NEAR = 0.1
 """The IoU of their boxes from which a label that matches nothing is taken to have slipped off an object."""
 
 
+class _Doubt(NamedTuple):
+    name: str
+    """The class that the model must know for the doubt to count."""
+    strength: float
+    kind: Kind
+    mask: Rle
+    detail: str
+
+
 def disagreement(shot: Compared, trust: Mapping[str, float], size: tuple[int, int]) -> Disagreement:
     """Return the worst disagreement, placed in a shot of `size`.
 
     `trust` says how good the model is at each class: where it is poor, it is likelier to be wrong than the labels are.
     """
-    doubts = [(doubt[1] * trust[doubt[0]], *doubt[2:]) for doubt in _doubts(shot, set(trust))]
-    score, kind, rle, detail = max(doubts, key=lambda doubt: doubt[0], default=(0, "none", None, ""))
-    if not score:
+    worst = max(_doubts(shot, set(trust)), key=lambda doubt: doubt.strength * trust[doubt.name], default=None)
+    if worst is None or not trust[worst.name]:
         return Disagreement(0.0, "none", None)
     scale = np.tile(np.divide(size, (shot.width, shot.height)), 2)
-    x, y, width, height = (round(value) for value in pycocotools.mask.toBbox(rle) * scale)
-    return Disagreement(float(score), kind, (x, y, width, height), detail)
+    x, y, width, height = (round(value) for value in pycocotools.mask.toBbox(worst.mask) * scale)
+    return Disagreement(float(worst.strength * trust[worst.name]), worst.kind, (x, y, width, height), worst.detail)
 
 
-def _doubts(shot: Compared, classes: set[str]) -> Iterator[tuple[str, float, Kind, Rle, str]]:
-    """Yield each disagreement's class, strength, kind, place and wording."""
+def _doubts(shot: Compared, classes: set[str]) -> Iterator[_Doubt]:
     frame = shot.height, shot.width
     labels = [
         (str(label.name), rle_of(label.rings, *frame))
@@ -62,28 +70,18 @@ def _doubts(shot: Compared, classes: set[str]) -> Iterator[tuple[str, float, Kin
         explained |= others | beside
         if others.any():
             other = found[np.argmax(scores * others)]
-            yield (
-                other.label,
-                other.box_score - support,
-                "wrong class",
-                rle,
-                f"a {name} label seems to be on a {other.label}",
-            )
+            detail = f"a {name} label seems to be on a {other.label}"
+            yield _Doubt(other.label, other.box_score - support, "wrong class", rle, detail)
         elif beside.any():
             strength = (scores * (1 - ious[:, column]))[beside].max() * (1 - support)
-            yield name, strength, "shifted", rle, f"a {name} label seems to lie beside its object"
+            yield _Doubt(name, strength, "shifted", rle, f"a {name} label seems to lie beside its object")
         else:
             # Models overlook objects more often than they make them up with confidence.
             seen = scores[alike[:, column] & near[:, column] & ~matched.any(axis=1)].max(initial=support)
-            yield name, 0.8 * (1 - seen), "spurious", rle, f"there seems to be nothing under a {name} label"
+            yield _Doubt(name, 0.8 * (1 - seen), "spurious", rle, f"there seems to be nothing under a {name} label")
     for index in np.flatnonzero(stray & ~explained):
-        yield (
-            found[index].label,
-            scores[index],
-            "missing",
-            masks[index],
-            f"a {found[index].label} seems to have no label",
-        )
+        name = found[index].label
+        yield _Doubt(name, scores[index], "missing", masks[index], f"a {name} seems to have no label")
 
 
 def _ious(rows: list[Rle], columns: list[Rle], crowd: bool = False) -> Floats:

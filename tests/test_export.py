@@ -34,7 +34,8 @@ VOID = shapely.box(0, 80, 20, 100)
 def label(folder, name, *shapes, suffix=".jpg", exif=None, mode="RGB"):
     photo = folder / f"{name}{suffix}"
     photo.parent.mkdir(parents=True, exist_ok=True)
-    pixels = np.random.default_rng(list(name.encode())).integers(0, 256, (100, 160, 3), np.uint8)
+    # Grey, because JPEG decoders differ in how they spread colour.
+    pixels = np.random.default_rng(list(name.encode())).integers(0, 256, (100, 160), np.uint8)
     tags = Image.Exif()
     if exif:
         tags[274] = exif
@@ -214,7 +215,7 @@ def test_labelmes_own_loader_shows_each_photo_as_we_read_it(tmp_path):
     assert list(map(json.loads, loaded.splitlines())) == [[["绝缘子", None], ["cable", 2], ["cable", 2]]] * 10
     for file, shot in zip(files, dataset.shots.values(), strict=True):
         difference = np.asarray(Image.open(f"{file}.shown.png"), int) - dataset.pixels(shot)
-        assert np.abs(difference).mean() < 12
+        assert np.abs(difference).mean() < 3
 
 
 @pytest.mark.parametrize("layout", FORMATS)

@@ -66,6 +66,8 @@ def _bind(port: int | None) -> socket.socket:
 @contextmanager
 def _samples(dataset: Dataset) -> Iterator[Any]:
     """Yield an empty FiftyOne dataset that lasts for this review."""
+    from pymongo.errors import PyMongoError
+
     shared = mongo.find_mongod() is None
     with mongo.database() as uri:
         os.environ.pop("FIFTYONE_PRIVATE_DATABASE_PORT", None)
@@ -75,9 +77,9 @@ def _samples(dataset: Dataset) -> Iterator[Any]:
             import fiftyone as fo
 
             samples = fo.Dataset(f"{name}-review-{secrets.token_hex(4)}" if shared else name)
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            cure = f"Start the server that {mongo.URI_VARIABLE} names, or unset it." if shared else "Install another."
-            raise PowerdataError(f"FiftyOne cannot use its MongoDB: {error}.\n{cure}") from None
+        except (ConnectionError, PyMongoError, RuntimeError, ValueError) as error:
+            cure = f"Check {mongo.URI_VARIABLE} and its server, or unset it." if shared else "Install a newer MongoDB."
+            raise PowerdataError(f"FiftyOne cannot use its MongoDB: {error}\n{cure}") from None
         try:
             yield samples
         finally:

@@ -27,7 +27,9 @@ model_options = stacked(
         help="Lines: lite, gunets, yunet, yunet-l, improvement1, improvement2, improvement3, deeplabv3plus. "
         "Instances: mask-rcnn, ms-rcnn, ms-rcnn-mirwm.  [default: lite with a line class, else ms-rcnn-mirwm]",
     ),
-    click.option("--backbone", metavar="resnet18|resnet50|resnet101", help="Of an instance model."),
+    click.option(
+        "--backbone", type=click.Choice(["resnet18", "resnet50", "resnet101", "tiny"]), help="Of an instance model."
+    ),
     click.option("--weights", metavar="imagenet|none|FILE", help="What an instance model's backbone starts from."),
     click.option("--size", type=int, help="Side of a training example in pixels."),
     click.option("--batch", type=click.IntRange(min=1), help="Examples a step, in each process."),
@@ -81,7 +83,7 @@ def evaluate(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     header = ["run", "model", "list", "dataset", "shots", *names, "parameters", "ms"]
     show_table(header, [_row(row, names) for row in rows], left=4)
     for run in result.runs:
-        _show_classes(run.model, run.per_class, f"class in {run.run}")
+        _show_classes(run)
     for row in rows:
         if row.worst:
             click.echo(f"\nThe worst shots, labels left and prediction right, are in {row.worst[0].picture.parent}:")
@@ -160,11 +162,12 @@ def _row(run: RunScores, names: Sequence[str]) -> list[object]:
     return [run.run, run.model, run.split, run.fingerprint[:8], run.shots, *cells, run.parameters, run.milliseconds]
 
 
-def _show_classes(model: str, per_class: dict[str, Scores], title: str) -> None:
-    if per_class:
-        names = _columns(model, next(iter(per_class.values())))
+def _show_classes(run: RunScores) -> None:
+    if run.per_class:
+        names = list(run.scores)
+        columns = [_cells(names, run.scores, run.deviation), *(_cells(names, each) for each in run.per_class.values())]
         click.echo()
-        show_table([title, *names], [[name, *_cells(names, scores)] for name, scores in per_class.items()])
+        show_table([str(run.run), "all", *run.per_class], list(zip(names, *columns, strict=True)))
 
 
 COMMANDS = [train, evaluate, predict, validate]

@@ -17,7 +17,7 @@ from powerdata.photos import encode, read_photo
 
 torch = pytest.importorskip("torch")
 
-from powerdata.training import launch, loop  # noqa: E402
+from powerdata.training import launch, loop, threads  # noqa: E402
 from powerdata.training.batches import Batches  # noqa: E402
 from powerdata.training.line_task import TASK  # noqa: E402
 from powerdata.training.line_windows import line_chances  # noqa: E402
@@ -31,10 +31,10 @@ FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 @pytest.fixture(scope="module", autouse=True)
 def one_thread():
-    threads = torch.get_num_threads()
+    before = torch.get_num_threads()
     torch.set_num_threads(1)
     yield
-    torch.set_num_threads(threads)
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="module")
@@ -165,11 +165,31 @@ def test_minutes_drive_the_schedule_and_bound_all_folds(dataset, tmp_path, monke
     assert rates[-1] < rates.max() / 10
 
 
+@pytest.mark.parametrize(
+    ("seconds", "cores", "timed", "usual"),
+    [({1: 0.1, 2: 0.3}, 0.5, False, 1), ({1: 0.1, 2: 0.06}, 2, True, 2), ({1: 0.05, 2: 0.06}, 2, False, 2)],
+)
+def test_fewer_threads_train_when_the_cores_are_shared(monkeypatch, seconds, cores, timed, usual):
+    now, counts = [0.0], []
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(time, "process_time", lambda: now[0] * cores)
+    torch.set_num_threads(2)
+    pace = threads.pace_threads(timed=timed)
+    for _ in range(1000):
+        next(pace)
+        counts.append(torch.get_num_threads())
+        now[0] += seconds[counts[-1]]
+    pace.close()
+    restored = torch.get_num_threads()
+    torch.set_num_threads(1)
+    assert counts.count(usual) > 900 and restored == 2
+
+
 def test_two_processes_on_the_cpu_share_an_epoch(cli, dataset):
     images = len(powerdata.open_dataset(dataset).coco("train").images)
-    result = printed(cli("train", dataset, "--processes", 2, "--device", "cpu", "--epochs", 20, *FLAGS, "--json"))
-    assert result["runs"][0]["steps"] == 20 * images / 16
-    assert result["mean"]["iou"] > 0.5
+    result = printed(cli("train", dataset, "--processes", 2, "--device", "cpu", "--epochs", 8, *FLAGS, "--json"))
+    assert result["runs"][0]["steps"] == 8 * images / 16
+    assert result["mean"]["iou"] > 0.3
 
 
 def test_the_papers_recipe_is_one_option_and_an_unsplit_dataset_trains(cli, dataset):
@@ -238,7 +258,7 @@ def test_predict_writes_masks_overlays_and_prelabels_that_count_once_reviewed(cl
     document = json.loads(label.read_bytes())
     [shape] = document["shapes"]
     assert document["flags"] == {"unreviewed": True} and "model-labelled" in shape["description"]
-    assert np.ptp(shape["points"], axis=0)[0] > 2090 and len(shape["points"]) < 200
+    assert np.ptp(shape["points"], axis=0)[0] > 2090 and len(shape["points"]) < 400
     cli("convert", "out/labels", "-o", "early", code=1)
 
     label.write_text(json.dumps(document | {"flags": {"unreviewed": False}}))

@@ -38,11 +38,10 @@ class ShuffleAttention(nn.Module):
         self.bias = nn.Parameter(torch.ones(2, half, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        first, second = features.unflatten(1, (self.groups, 2, -1)).unbind(2)
+        first, second = torch.unflatten(features, 1, (self.groups, 2, -1)).unbind(2)
         variance, mean = torch.var_mean(second.float(), (-2, -1), correction=0, keepdim=True)
         normed = (second - mean) * torch.rsqrt(variance + 1e-5)
         first = first * torch.sigmoid(self.weight[0] * first.mean((-2, -1), keepdim=True) + self.bias[0])
         second = second * torch.sigmoid(self.weight[1] * normed + self.bias[1])
         joined = torch.cat([first, second], 2).flatten(1, 2)
-        shuffled: Tensor = joined.unflatten(1, (2, -1)).transpose(1, 2).flatten(1, 2)
-        return shuffled
+        return torch.unflatten(joined, 1, (2, -1)).transpose(1, 2).flatten(1, 2)

@@ -54,7 +54,7 @@ class RunScores(msgspec.Struct, kw_only=True):
     folds: list["RunScores"] = []
 
     def flat(self) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(self) | {"folds": [fold.flat() for fold in self.folds]}
+        fields: dict[str, Any] = msgspec.structs.asdict(self) | {"folds": [fold.flat() for fold in self.folds]}
         return {**fields.pop("scores"), **fields}
 
 

@@ -73,7 +73,7 @@ def _without_specks(mask: Pixels) -> Pixels:
     _, numbers, boxes, _ = cv2.connectedComponentsWithStats(mask)
     long = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= min(REACH, max(mask.shape) / 8)
     long[0] = False
-    return np.asarray(long[numbers], np.uint8)
+    return np.asarray(long[np.asarray(numbers, np.int32)], np.uint8)
 
 
 def _spread(mask: Pixels) -> Pixels:

@@ -17,8 +17,8 @@ CACHE_BYTES = 2**30
 NEAR_A_LINE = 0.6
 """The share of crops that are aimed at a line. Lines cover a few pixels in a hundred."""
 ZOOM = 1.4
-UNTURNED = 0.0
-FLIP = 1
+UNTURNED = 0.5
+"""The share of crops that are only flipped or transposed, which leaves their pixels as sharp as a new photo's."""
 GREY = (128, 128, 128)
 
 
@@ -64,14 +64,12 @@ class LineExamples:
         """Return the 2x3 matrix from the crop's pixels to the image's."""
         if not self.augmented:
             return np.column_stack([np.eye(2), random.integers(np.maximum(sides - self.size, 0) + 1)])
-        zoom, angle = ZOOM ** random.uniform(-1, 1), random.uniform(0, 2 * math.pi)
-        turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-        linear = turn * [random.choice([-zoom, zoom]), zoom]
-        unturned = random.random() < UNTURNED
-        if unturned:
-            zoom, linear = 1.0, np.eye(2)
-            if FLIP:
-                linear = random.permutation(linear) * random.choice([-1, 1], 2)
+        if random.random() < UNTURNED:
+            zoom, turn = 1.0, random.permutation(np.eye(2))
+        else:
+            zoom, angle = ZOOM ** random.uniform(-1, 1), random.uniform(0, 2 * math.pi)
+            turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+        linear = turn * random.choice([-zoom, zoom], 2)
         reach = zoom * self.size / 2
         centre = random.uniform(0, sides)
         if len(aims) and random.random() < NEAR_A_LINE:

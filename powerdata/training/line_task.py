@@ -74,8 +74,7 @@ class LineTask:
             raise UsageError(f"there is no loss {settings.loss!r}. Choose from {', '.join(LOSSES)}.")
         if settings.model == "deeplabv3plus" and settings.batch < 2:
             raise UsageError("deeplabv3plus normalises over the batch, so --batch must be 2 or more.")
-        network: nn.Module = NETWORKS[settings.model]().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return network
+        return NETWORKS[settings.model]().to(memory_format=torch.channels_last)
 
     def examples(self, dataset: Dataset, coco: Coco, settings: Settings, classes: Sequence[str]) -> LineExamples:
         images = line_images(dataset, coco)
@@ -103,8 +102,8 @@ class LineTask:
         return _scored(counts), found
 
     @contextmanager
-    def outputs(self, predictor: Predictor, folder: Path) -> Iterator[Callable[[str, Pixels], list[Detection]]]:
-        def detect(name: str, pixels: Pixels) -> list[Detection]:
+    def outputs(self, predictor: Predictor, folder: Path) -> Iterator[Callable[[str, Pixels, str], list[Detection]]]:
+        def detect(name: str, pixels: Pixels, _: str) -> list[Detection]:
             chances = line_chances(predictor, pixels)
             write_output(folder / "masks", f"{name}.png", encode_mask(_mask(chances)))
             return _pieces(chances, predictor.classes[0])

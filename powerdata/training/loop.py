@@ -1,9 +1,11 @@
 """The training loop, for every kind of model."""
 
+import itertools
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from powerdata.training.optimisers import optimisers_for, rate_at
 from powerdata.training.run import CHECKPOINT, Settings
 from powerdata.training.task import Examples, task_of
 from powerdata.training.tensors import load_into, read_tensors, write_tensors
+from powerdata.training.threads import pace_threads
 
 POINTS = 40
 POINTS_PER_SCORE = 8
@@ -61,6 +64,10 @@ class Training:
         return time.monotonic() - self.started + self._seconds_before
 
     def fit(self) -> None:
+        with closing(pace_threads(timed=self.settings.minutes is not None)) as pace:
+            self._fit(pace if self.team.device.type == "cpu" and self.team.size == 1 else itertools.repeat(None))
+
+    def _fit(self, pace: Iterator[None]) -> None:
         shared = self.team.share(self.network.train())
         spare = 0 if self.team.device.type == "cpu" else min(8, (os.cpu_count() or 1) // self.team.size - 1)
         workers = max(0, spare) if self.workers is None else self.workers
@@ -68,6 +75,7 @@ class Training:
         losses: list[float] = []
         ticked, save_at = self.seconds, self.seconds + CHECKPOINT_SECONDS
         while self.progress < 1:
+            next(pace)
             losses.append(self._learn(shared, to_device(next(batches), self.team.device)))
             self.step += 1
             passed, ticked = self.seconds - ticked, self.seconds

@@ -105,6 +105,10 @@ def _photos(paths: Sequence[PathLike]) -> dict[str, Path]:
     return named
 
 
+def _way(folder: Path, photo: Path) -> str:
+    return as_text(relative(absolute(photo), absolute(folder)))
+
+
 def _require_ours(folder: Path) -> None:
     if (folder / RECORD).is_file():
         read_stored(folder / RECORD, Predictions, FORMAT_VERSION)
@@ -130,7 +134,7 @@ def _predict_all(predictor: Predictor, photos: dict[str, Path], folder: Path, re
             except Unreadable as error:
                 findings.append(error.at(as_text(photo)))
                 continue
-            detections = detect(name, pixels)
+            detections = detect(name, pixels, _way(folder, photo))
             picture = overlay(pixels, shapes_of(detections), predictor.classes, max_side=PICTURE_SIDE)
             write_output(folder / "overlays", f"{name}.jpg", encode(picture))
             label = folder / "labels" / on_disk(f"{name}.json")
@@ -139,7 +143,7 @@ def _predict_all(predictor: Predictor, photos: dict[str, Path], folder: Path, re
             else:
                 shapes, scores = shapes_of(detections, OUTLINE_TOLERANCE), [each.score for each in detections]
                 height, width = pixels.shape[:2]
-                way = as_text(relative(absolute(photo), absolute(label.parent)))
+                way = _way(label.parent, photo)
                 content = labelme_bytes(shapes, way, width, height, unreviewed=True, scores=scores)
                 write_output(folder / "labels", f"{name}.json", content)
             result.photos += 1

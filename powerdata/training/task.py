@@ -98,8 +98,11 @@ class Task(Protocol):
 
     def outputs(
         self, predictor: Predictor, folder: Path
-    ) -> AbstractContextManager[Callable[[str, Pixels], list[Detection]]]:
-        """Give a function that detects in a named photo and writes this kind's own files for it under `folder`."""
+    ) -> AbstractContextManager[Callable[[str, Pixels, str], list[Detection]]]:
+        """Give a function that detects in a photo and writes this kind's own files for it under `folder`.
+
+        The function takes a name for those files, the pixels, and the photo's path from `folder`.
+        """
 
 
 def task_of(model: str) -> Task:

@@ -127,9 +127,9 @@ def halves_of(dataset: Dataset, coco: Coco, seed: int) -> tuple[list[str], list[
         halves: tuple[list[str], list[str]] = [], []
         parts = sorted(components(shots, ties), key=lambda part: (-len(part), digest_of(seed, part[0])))
         for part in parts:
-            min(
-                halves, key=lambda half: (len(labelled.intersection(half)) if labelled & {*part} else 0, len(half))
-            ).extend(part)
+            # Labelled shots are evened out first, because a half without them would teach nothing.
+            loads = [len(labelled.intersection(half) if labelled.intersection(part) else half) for half in halves]
+            halves[loads[1] < loads[0]].extend(part)
         if all(len(labelled.intersection(half)) >= max(1, LEAST_HALF * len(labelled)) for half in halves):
             return halves
         if groups and len(labelled) > 1:

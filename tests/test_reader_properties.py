@@ -42,6 +42,7 @@ DOCUMENTS = {
 SAVES = {
     "crlf": lambda d: json.dumps(d, indent=2).replace("\n", "\r\n").encode(),
     "cr and tabs": lambda d: json.dumps(d, indent="\t").replace("\n", "\r").encode() + b"\r\r",
+    "whole numbers with a point": lambda d: json.dumps(json.loads(json.dumps(d), parse_int=float)).encode(),
     "bom": lambda d: json.dumps(d, ensure_ascii=False).encode("utf-8-sig"),
     "utf-16": lambda d: json.dumps(d, ensure_ascii=False).encode("utf-16"),
     "sorted and tight": lambda d: json.dumps(d, sort_keys=True, separators=(",", ":")).encode(),

@@ -325,7 +325,15 @@ def test_unlabelled_photos_pre_labels_and_true_negatives():
 def test_spellings_are_one_class_whatever_the_order(cli):
     write_shot("source", "a", [shape(label="tower")])
     write_shot(
-        "source", "b", [shape(label="cable"), shape(label="Cable"), shape(label=" cable "), shape(label="tower")]
+        "source",
+        "b",
+        [
+            shape(label="cable"),
+            shape(label="Cable"),
+            shape(label=" cable "),
+            shape(label="ｔｏｗｅｒ"),
+            shape(label="tower\0"),
+        ],
     )
     assert '"Cable" (1 shape) is read as "cable"' in cli("convert", "source").stderr
     assert class_names() == ["cable", "tower"]

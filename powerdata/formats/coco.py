@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 from powerdata import photos
 from powerdata.errors import Unreadable
 from powerdata.formats.classes import clean_name
-from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, Kind, declared_size
+from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, Kind, declared_size, id_text
 from powerdata.geometry.raster import mask_of
 from powerdata.geometry.trace import trace
 
@@ -18,28 +18,28 @@ _EXPORT = "Export the file again, or go on without what is wrong in it with --sk
 
 
 class SourceImage(msgspec.Struct):
-    id: int | str
+    id: int | float | str
     file_name: str
     width: float | None = None
     height: float | None = None
 
 
 class SourceCategory(msgspec.Struct):
-    id: int | str
+    id: int | float | str
     name: str | int
 
 
 class SourceRle(msgspec.Struct):
-    size: tuple[int, int]
+    size: tuple[float, float]
     counts: str | list[int]
 
 
 class SourceAnnotation(msgspec.Struct):
-    image_id: int | str
-    category_id: int | str
+    image_id: int | float | str
+    category_id: int | float | str
     segmentation: list[list[float] | float] | SourceRle | None = None
     bbox: list[float] | None = None
-    iscrowd: int | bool | None = 0
+    iscrowd: float | bool | None = 0
 
 
 class SourceCoco(msgspec.Struct):
@@ -56,19 +56,19 @@ def is_coco(content: Any) -> bool:
 
 def read_coco(content: dict[str, Any], line_width: float) -> Document:
     file = msgspec.convert(content, SourceCoco)
-    names = {str(c.id): clean_name(str(c.name).strip() or f"class_{c.id}") for c in file.categories}
-    annotations: dict[str, list[dict[str, Any]]] = {str(image.id): [] for image in file.images}
+    names = {id_text(c.id): clean_name(str(c.name).strip() or f"class_{c.id}") for c in file.categories}
+    annotations: dict[str, list[dict[str, Any]]] = {id_text(image.id): [] for image in file.images}
     if len(annotations) < len(file.images) or len(names) < len({(c.id, c.name) for c in file.categories}):
         raise Unreadable("duplicate-id", "two images, or two categories, have the same id.", _EXPORT)
     strays = 0
     for annotation in file.annotations:
-        if (own := annotations.get(str(annotation.get("image_id")))) is None:
+        if (own := annotations.get(id_text(annotation.get("image_id")))) is None:
             strays += 1
         else:
             own.append(annotation)
     kind: Kind = "eiseg-coco" if content.get("info") == "" else "coco"
-    entries = tuple(_entry(kind, image, annotations[str(image.id)], names, line_width) for image in file.images)
-    ids = {names[str(c.id)]: c.id for c in file.categories if isinstance(c.id, int) and 0 <= c.id < 2**31}
+    entries = tuple(_entry(kind, image, annotations[id_text(image.id)], names, line_width) for image in file.images)
+    ids = {name: int(key) for key, name in names.items() if key.isdecimal() and len(key) < 10}
     stray = ("unknown-id", f"{strays:,} of its annotations name an image that it does not list.", _EXPORT)
     return Document(entries, ids, stray if strays else None)
 
@@ -77,10 +77,10 @@ def _entry(kind: Kind, image: SourceImage, found: list[Any], names: dict[str, st
     drawing, size = Drawing(line_width), declared_size(image.width, image.height)
     try:
         for annotation in msgspec.convert(found, list[SourceAnnotation]):
-            if (name := names.get(str(annotation.category_id))) is None:
+            if (name := names.get(id_text(annotation.category_id))) is None:
                 raise Unreadable("unknown-id", f"category {annotation.category_id} is not listed.", _EXPORT)
             if isinstance(annotation.segmentation, SourceRle):
-                size = size or annotation.segmentation.size[::-1]
+                size = size or declared_size(*annotation.segmentation.size[::-1])
             drawing.add(name, _geometry(annotation, drawing, size), crowd=bool(annotation.iscrowd))
     except msgspec.ValidationError as error:
         problem = ("bad-value", f"among the annotations of {image.file_name}: {error}.", REDRAW)
@@ -112,9 +112,10 @@ def _geometry(annotation: SourceAnnotation, drawing: Drawing, size: tuple[int, i
 
 
 def _traced(rle: SourceRle, size: tuple[int, int] | None) -> shapely.Geometry:
-    height, width = rle.size
-    if (width, height) != size or min(rle.size) < 1:
-        raise Unreadable("size-mismatch", f"a mask is {width}x{height}, which is not its image's size.", _EXPORT)
+    if size is None or rle.size[::-1] != size:
+        cause = f"a mask is {rle.size[1]:g}x{rle.size[0]:g}, which is not its image's size."
+        raise Unreadable("size-mismatch", cause, _EXPORT)
+    width, height = size
     photos.require_size(width, height)
     runs = _runs(rle.counts) if isinstance(rle.counts, str) else rle.counts
     # pycocotools trusts the runs, and leaves whatever was in memory where they fall short.

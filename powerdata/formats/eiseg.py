@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from powerdata.formats.entries import Document, Drawing, Entry
+from powerdata.formats.entries import Document, Drawing, Entry, id_text
 
 PICTURE_ENDINGS = ("_pseudo", "_cutout", "_foreground")
 
@@ -12,7 +12,7 @@ PICTURE_ENDINGS = ("_pseudo", "_cutout", "_foreground")
 class EisegPolygon(msgspec.Struct, rename="camel"):
     name: str | int
     points: list[tuple[float, float]]
-    label_idx: int | None = None
+    label_idx: float | str | None = None
 
 
 def is_eiseg(content: Any) -> bool:
@@ -24,6 +24,6 @@ def is_eiseg(content: Any) -> bool:
 def read_eiseg(content: list[Any], line_width: float) -> Document:
     drawing = Drawing(line_width)
     for polygon in msgspec.convert(content, list[EisegPolygon]):
-        name = str(polygon.name).strip() or f"class_{polygon.label_idx}"
+        name = str(polygon.name).strip() or f"class_{id_text(polygon.label_idx)}"
         drawing.add(name, drawing.polygon(drawing.points(polygon.points)))
     return Document((Entry("eiseg", "", None, *drawing.finished()),))

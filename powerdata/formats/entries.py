@@ -106,6 +106,11 @@ class Drawing:
         return tuple(shapes), dict(+self.tally)
 
 
+def id_text(value: object) -> str:
+    """Return an id in one form, whether a tool wrote 1, 1.0 or "1"."""
+    return str(value).strip().removesuffix(".0")
+
+
 def declared_size(width: float | None, height: float | None) -> tuple[int, int] | None:
     """Return the size that a file states. Some tools write 0 or -1 for "unknown"."""
     if width is None or height is None or not (1 <= width < 2**31 and 1 <= height < 2**31):

@@ -13,7 +13,7 @@ import shapely
 
 from powerdata import photos
 from powerdata.errors import Unreadable
-from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, declared_size
+from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, declared_size, id_text
 from powerdata.geometry.trace import trace
 from powerdata.shots import Floats, Photo
 
@@ -84,7 +84,7 @@ def _flagged(flags: Any, name: str) -> bool:
 
 
 def _group(shape: LabelmeShape) -> str | None:
-    text = str(shape.group_id).strip().removesuffix(".0")
+    text = id_text(shape.group_id)
     return None if text.lower() in _NO_GROUP else text
 
 
@@ -96,7 +96,7 @@ def _ignores_exif(content: dict[str, Any]) -> bool:
 
 
 def _geometry(shape: LabelmeShape, drawing: Drawing) -> shapely.Geometry:
-    kind, points = (shape.shape_type or "polygon").lower(), drawing.points(shape.points)
+    kind, points = (shape.shape_type or "polygon").strip().lower(), drawing.points(shape.points)
     if kind in ("point", "points") or len(points) < 2:
         return shapely.Polygon()
     if len(points) not in _POINT_COUNTS.get(kind, (len(points),)):

@@ -147,7 +147,7 @@ class _Reader:
     def _masks(self, index: int, files: Files, labelled: set[str]) -> Iterator[Claim]:
         for folder, paths in files.masks.items():
             found = {path: self.lookup.photos_of(path, masks.UNREAD) for path in paths}
-            wanted = [path for path in paths if labelled.isdisjoint(found[path])]
+            wanted = [path for path in paths if labelled.isdisjoint([path, *found[path]])]
             self.sources[index].annotated += len(wanted)
             documents = self.cache.documents(wanted, self.reading)
             for path, document in documents.items():

@@ -1,0 +1,34 @@
+"""labelme2coco, then sahi, then a split. Run it with a Python that has both; they bring another OpenCV build.
+
+Usage: peer_sahi.py LABELME_DIR OUT [--defaults]
+Without --defaults sahi is at its best for this job: JPEG tiles, and no threshold on a piece's area.
+"""
+
+import json
+import random
+import sys
+from pathlib import Path
+
+from labelme2coco import get_coco_from_labelme_folder
+from sahi.slicing import slice_coco
+
+source, out = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
+out.mkdir(parents=True)
+whole = get_coco_from_labelme_folder(str(source), category_id_start=1).json
+(out / "whole.json").write_text(json.dumps(whole))
+best = {} if "--defaults" in sys.argv else {"min_area_ratio": 0, "out_ext": ".jpg"}
+no_overlap = {"overlap_height_ratio": 0, "overlap_width_ratio": 0}
+coco, _ = slice_coco(str(out / "whole.json"), str(source), "tiles", str(out / "images"), **no_overlap, **best)
+
+random.Random(0).shuffle(coco["images"])
+tenth = len(coco["images"]) // 10
+(out / "annotations").mkdir()
+for name, part in {
+    "all": slice(None),
+    "test": slice(tenth),
+    "val": slice(tenth, 2 * tenth),
+    "train": slice(2 * tenth, None),
+}.items():
+    ids = {image["id"] for image in coco["images"][part]}
+    chosen = {"images": coco["images"][part], "annotations": [a for a in coco["annotations"] if a["image_id"] in ids]}
+    (out / "annotations" / f"{name}.json").write_text(json.dumps(coco | chosen))

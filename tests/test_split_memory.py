@@ -101,6 +101,14 @@ def test_a_run_that_grows_is_cut_further():
     assert len(leaks(run(range(400)), result.places, chain(run(range(400))))) <= 8
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chain_that_grows_by_steps_keeps_near_the_ratio(seed):
+    result = None
+    for count in range(200, 601, 40):
+        result = dealt(run(range(count)), chain(run(range(count))), result, seed=seed)
+    assert sizes(result) == pytest.approx((480, 60, 60), abs=24)
+
+
 def test_frames_added_inside_a_stretch_join_it():
     start = dealt(run(range(0, 400, 2)))
     after = sides(dealt(run(range(399)), stored=start))

@@ -45,7 +45,7 @@ def describe(pixels: Pixels) -> bytes:
 
 def _corners(grey: cv2.typing.MatLike, most: int) -> bytes:
     """Return corners from all over the photo. The strongest alone would all lie on a pole or a caption."""
-    orb = cv2.ORB.create(3 * most, 1.3, 3, _BORDER, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=12)
+    orb = cv2.ORB.create(3 * most, 1.3, 3, _BORDER, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=20)
     corners, descriptors = orb.detectAndCompute(cv2.createCLAHE(3.0, (6, 4)).apply(grey), None)
     if not corners:
         return b""

@@ -1,8 +1,9 @@
 """Deal shots into train, val, test and folds, by group, without moving any that were dealt before."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from powerdata.curate.groups import NAMED_RULES
+from powerdata.curate.groups import COUNTER, NAMED_RULES
 from powerdata.curate.groups_ties import FOLDS, Ties, choose
 from powerdata.curate.scenes import Overlap
 from powerdata.errors import PowerdataError, UsageError
@@ -123,14 +124,15 @@ def _require_groups(seating: Seating, folds: int) -> None:
 
 def _rule(seating: Seating, options: Splitting) -> str:
     seats, ties = seating.seats.values(), seating.ties
-    used = {kind.partition(" ")[0] for keys in ties.keys.values() for kind, _ in keys}
-    used |= {"name"} if used & {"clip", "counter"} else set()
+    keys = Counter(key for own in ties.keys.values() for key in own)
+    used = {kind.partition(" ")[0] for (kind, _), count in keys.items() if count > 1 or options.group_by != "auto"}
+    used |= {"name"} if used & {"clip", COUNTER} else set()
     named = [_TIES.get(kind, f"the pattern {kind}") for kind in ties.kinds if kind in used or kind not in _TIES]
     *first, last = [*named, "overlapping views" if options.group_by == "auto" else "identical photos"]
     groups = len({seat.group for seat in seats})
     rule = f"{counted(groups, 'group')} by {', '.join(first)}{' and ' * bool(first)}{last}"
     if stretches := len({seat.group for seat in seats if seat.cut}):
         rule += f"; whole runs were too few, so {stretches:,} of them are unbroken stretches"
-    if options.group_by not in ("auto", "shot") and (loose := sum(not keys for keys in ties.keys.values())):
+    if options.group_by not in ("auto", "shot") and (loose := sum(not own for own in ties.keys.values())):
         rule += f"; the rule says nothing of {counted(loose, 'shot')}"
     return f"Split as the lists say; folds from {rule}." if options.lists else f"{rule}."

@@ -120,7 +120,9 @@ class Seating:
         """Cut more of a run that was cut before: what overlaps a stretch or lies inside one goes to that stretch."""
         joining, loose = [], []
         for scene in map(Group, self.ties.scenes(sorted(group.shots, key=self.ties.rank.__getitem__))):
-            chain = len(scene.shots) > self.ties.large and self.ties.travels(scene)
+            # A chain that goes on from an old stretch would otherwise all follow it, whatever the ratio.
+            longest = 2 * self.ties.length if any(anchors[name] for name in scene.shots) else self.ties.large
+            chain = len(scene.shots) > longest and self.ties.travels(scene)
             for unit in self.ties.pieces(scene) if chain else [scene]:
                 first = unit.shots[0]
                 if first in gaps and not any(anchors[name] for name in unit.shots):

@@ -13,7 +13,7 @@ from .options import PATH, json_option, workers_option
 from .printing import show_json
 from .summary import show_summary
 
-_SMALL_MODEL = "--backbone tiny --size 192 --rate 0.002 --minutes 1"
+_SMALL_MODEL = "--backbone tiny --size 192 --rate 0.003 --steps 800"
 
 
 @click.command()

@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from powerdata.errors import PowerdataError
 from powerdata.monitor.events import EventTracker
 from powerdata.monitor.rules import Rules
-from powerdata.monitor.schema import Events, Settings, Violation
+from powerdata.monitor.schema import Events, Settings, Violation, Webhook
 from powerdata.monitor.settings import read_settings
 from powerdata.training.task import Detection
 
@@ -161,3 +162,11 @@ def test_wrong_settings_are_refused_by_name(tmp_path, text, words):
     (tmp_path / "monitor.toml").write_text(text)
     with pytest.raises(PowerdataError, match=rf"(?s)monitor\.toml: .*({words})"):
         read_settings(tmp_path / "monitor.toml")
+
+
+def test_the_manuals_settings_are_valid_and_state_the_defaults(tmp_path):
+    manual = (Path(__file__).parent.parent / "docs" / "monitor.md").read_text("utf-8")
+    (tmp_path / "monitor.toml").write_text(manual.partition("```toml")[2].partition("```")[0])
+    shown = read_settings(tmp_path / "monitor.toml")
+    examples = {name: getattr(shown, name) for name in ("height_zone", "video_hosts", "devices")}
+    assert shown == Settings(webhook=Webhook(shown.webhook.url, shown.webhook.headers), **examples)

@@ -16,7 +16,6 @@ from powerdata.monitor.web import reason_of
 from powerdata.monitor.webhook import Courier
 from powerdata.progress import notify
 from powerdata.training.outputs import shapes_of
-from powerdata.training.predict import OUTLINE_TOLERANCE
 
 
 class Origin(NamedTuple):
@@ -62,7 +61,7 @@ class Alarms:
         return alarms
 
     def _save(self, sighting: Sighting, photo: bytes, suffix: str) -> tuple[str, str]:
-        shapes = shapes_of(sighting.detections, OUTLINE_TOLERANCE)
+        shapes = shapes_of(sighting.detections, tolerance=1)
         scores, drawn = [found.score for found in sighting.detections], sighting.drawn(self._classes)
         with self._naming:
             name = self._free_name(sighting)

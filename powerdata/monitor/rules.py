@@ -46,7 +46,7 @@ class Rules:
         ]
         flat = [name for name in devices if "no_safety_belt" in self._wanted(name) and not self._zone(name)]
         if flat and not self._lacking("no_safety_belt"):
-            where = ", ".join(repr(name) if name else "devices that the settings do not list" for name in flat)
+            where = " and for ".join(repr(name) if name else "devices that the settings do not list" for name in flat)
             notices.append(f"The rule no_safety_belt is off for {where}: no height_zone says what counts as height.")
         return notices
 

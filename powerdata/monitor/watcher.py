@@ -33,10 +33,13 @@ class Watcher:
         self._predictor, self._alarms = predictor, alarms
         # Each thread that ran the model would keep its own pool of workers and its own freed memory.
         self._model = ThreadPoolExecutor(1, "model")
+        # Two photos are decoded, drawn and saved while the model has a third. The rest wait compressed.
+        self._images = ThreadPoolExecutor(3, "image")
         self._latest: dict[str, Sighting] = {}
         self._latest_lock = threading.Lock()
 
     def close(self) -> None:
+        self._images.shutdown()
         self._model.shutdown()
 
     def latest(self) -> dict[str, Sighting]:
@@ -45,13 +48,17 @@ class Watcher:
 
     def check_image(self, device_id: str, data: bytes) -> ImageAnswer:
         """Look at one photo. It has no frames before or after it, so its violations raise their alarms at once."""
+        return self._images.submit(self._check_image, device_id, data).result()
+
+    def _check_image(self, device_id: str, data: bytes) -> ImageAnswer:
         try:
             photo = photos.probe(data)
             require_pixels(photo.width, photo.height, self.settings.limits)
-            sighting, _ = self._look(device_id, lambda: photos.decode(data, photo))
+            pixels = photos.decode(data, photo)
         except Unreadable as error:
             status = 413 if error.code == "too-many-pixels" else 400
             raise Refusal(status, f"The image cannot be read: {error}") from None
+        sighting, _ = self._look(device_id, lambda: pixels)
         broken = list(dict.fromkeys(violation.type for violation in sighting.violations))
         suffix = _SUFFIXES.get(photo.format, f".{photo.format.lower()}")
         alarms = self._alarms.sound(sighting, broken, Origin("image"), data, suffix) if broken else []
@@ -71,7 +78,7 @@ class Watcher:
         return alarms
 
     def _look(self, device_id: str, frame: Callable[[], Pixels]) -> tuple[Sighting, Pixels]:
-        """Call `frame` only when the model is free: a waiting photo stays compressed, and a stream gives its newest."""
+        """Call `frame` only when the model is free, so that a stream gives its newest."""
         pixels, found = self._model.submit(self._detect, frame).result()
         size = pixels.shape[1], pixels.shape[0]
         detections = [each for each in found if each.score >= self.settings.threshold and each.geometry.area]

@@ -81,8 +81,8 @@ def _road(pixels: Pixels, rng: np.random.Generator, size: Size, unit: float, pav
         for offset in (-6, 0, 6):
             stroke(pixels, middle + across * offset * unit, (190, 190, 184), 0.5 * unit)
     else:
-        for offset in (-2.5, 2.5):
-            stroke(pixels, middle + across * offset * unit, (186, 172, 138), 1.4 * unit)
+        for offset in (-1, 1):
+            stroke(pixels, middle + across * offset * 2.5 * unit, (186, 172, 138), 1.4 * unit)
     return shapely.LineString(middle)
 
 

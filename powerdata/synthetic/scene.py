@@ -86,7 +86,7 @@ def soften(pixels: Pixels) -> Pixels:
 
 def _fixed(points: ArrayLike) -> NDArray[np.int32]:
     # OpenCV counts from the first pixel's centre, and labels from its corner.
-    return np.round((np.asarray(points) - 0.5) * 2**_FRACTION_BITS).astype(np.int32)
+    return np.asarray(np.round((np.asarray(points) - 0.5) * 2**_FRACTION_BITS), np.int32)
 
 
 def _ink(colour: Colour) -> list[int]:

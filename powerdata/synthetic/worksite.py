@@ -129,7 +129,7 @@ def _barrier(pixels: Pixels, rng: np.random.Generator, size: Size, middle: float
     rows, columns = np.indices(pixels.shape[:2])
     mesh = max(4, size[1] // 36)
     threads = ((rows + columns) % mesh < mesh / 3) | ((rows - columns) % mesh < mesh / 3)
-    pixels[:] = np.where(threads[..., None], net, cv2.addWeighted(net, 0.55, pixels, 0.45, 0))
+    pixels[:] = np.where(np.atleast_3d(threads), net, cv2.addWeighted(net, 0.55, pixels, 0.45, 0))
     for x, y in edge[[0, 4, 8]]:
         stroke(pixels, [(x, y), (x, bottom * size[1])], (238, 234, 228), size[1] / 120)
     return outlines

@@ -36,7 +36,7 @@ def show_summary(summary: "Summary", as_json: bool = False) -> None:
         click.echo(f"Left out: {', '.join(f'{count:,} {reason}' for reason, count in summary.left_out.items())}.")
     changes = summary.changes
     for verb, shots in (("Added", changes.added), ("Edited", changes.edited), ("Removed", changes.removed)):
-        if shots and (verb != "Added" or len(shots) < summary.shots):
+        if shots and (verb != "Added" or changes.removed or len(shots) < summary.shots):
             click.echo(f"{verb} {counted(len(shots), 'shot')}: {', '.join(shots[:5])}{', ...' * (len(shots) > 5)}")
     done = [("wrote", changes.files_written), ("removed", changes.files_removed)]
     said = " and ".join(f"{verb} {counted(count, 'file')}" for verb, count in done if count) or "nothing changed"

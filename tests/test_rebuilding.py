@@ -130,7 +130,7 @@ def test_a_variant_leaves_its_parent_alone(dataset, source, tmp_path):
     assert tree(dataset) == before and sides(variant) == sides(dataset)
     assert outputs(variant) == outputs(powerdata.build(source, output=tmp_path / "fresh", resize=64).dataset)
     other = powerdata.convert(write_shots(tmp_path / "others", 1), output=tmp_path / "other").dataset
-    with pytest.raises(powerdata.PowerdataError, match="other sources"):
+    with pytest.raises(powerdata.PowerdataError, match="no variant"):
         powerdata.resize(dataset, output=other)
 
 
@@ -141,7 +141,8 @@ def test_lists_decide_and_unlisted_shots_are_counted(source, tmp_path):
     assert summary.left_out == {"unlisted": 9}
     assert shots_in(summary.dataset, "test") == {"clip2x_074"} and not shots_in(summary.dataset, "val")
     save(tmp_path / "lists/val.txt", b"clip3x_011")
-    assert powerdata.build(summary.dataset).lists["val"].shots == 1
+    assert powerdata.build(summary.dataset).lists["val"].shots == 0
+    assert powerdata.split(summary.dataset, lists=tmp_path / "lists").lists["val"].shots == 1
     assert powerdata.split(summary.dataset, ratio="8:1:1").shots == 12
 
 

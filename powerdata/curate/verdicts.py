@@ -46,9 +46,13 @@ def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdi
     copies: dict[str, list[Shot]] = {}
     for shot in shots:
         copies.setdefault(shot.photo.digest, []).append(shot)
+    by_id = {shot.id: shot for shot in shots}
     standing: dict[str, list[Verdict]] = {}
     for verdict in sorted(verdicts):
         same = copies.get(verdict.photo, [])
+        # A photo that was saved again has other bytes, but its name and its labels.
+        if not same and (shot := by_id.get(verdict.shot)) and shot.shapes and shot.labels == verdict.labels:
+            same = [shot] if verdict.kind != "clean" else []
         named = [shot for shot in same if shot.id == verdict.shot]
         # A verdict on a surplus copy must never take the last copy.
         if verdict.reason.startswith("duplicate") and (not named or len(same) < 2):

@@ -64,7 +64,7 @@ def class_table(
     """Return the classes of the shots. `declared` holds the names and ids of COCO sources."""
     uses = Counter(shape.label for shot in shots for shape in shot.shapes)
     labels = [label for label in (*uses, *dict(declared)) if class_key(label) != BACKGROUND]
-    renamed = {label: _renamed(label, reading.rename) for label in labels}
+    renamed = {label: after_renaming(label, reading.rename) for label in labels}
     spellings: dict[str, Counter[str]] = {}
     for label, name in renamed.items():
         spellings.setdefault(class_key(name), Counter())[name] += uses[label]
@@ -98,7 +98,7 @@ def _matches(pattern: str, label: str) -> bool:
     return bool(re.fullmatch(".*".join(map(re.escape, class_key(pattern).split("*"))), class_key(label)))
 
 
-def _renamed(label: str, rename: Iterable[tuple[str, str]]) -> str:
+def after_renaming(label: str, rename: Iterable[tuple[str, str]]) -> str:
     """Apply the first rule that matches. A rule without `*` goes before one with it."""
     return next((new for old, new in sorted(rename, key=lambda rule: "*" in rule[0]) if _matches(old, label)), label)
 
@@ -122,10 +122,10 @@ def _line_keys(
 ) -> set[str]:
     if reading.line_classes is not None:
         return set(map(class_key, reading.line_classes)).intersection(keys)
-    if by_name := {key for key in keys if _CABLE.fullmatch(key)}:
-        return by_name
-    # A choice made by shape stands, so that a few new shots cannot take the masks away.
+    # The stored choice stands, so that a few new shots cannot take the masks away.
     decided = {class_key(category.name): category.line for category in stored}
+    if by_name := {key for key in keys if _CABLE.fullmatch(key)}:
+        return by_name | {key for key in keys if decided.get(key)}
     drawn: dict[str, list[bytes]] = {key: [] for key in keys if key not in decided}
     if drawn:
         key_of = {label: class_key(name) for label, name in names.items()}

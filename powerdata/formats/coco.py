@@ -22,6 +22,7 @@ class SourceImage(msgspec.Struct):
     file_name: str
     width: float | None = None
     height: float | None = None
+    shots: Any = None
 
 
 class SourceCategory(msgspec.Struct):
@@ -67,10 +68,16 @@ def read_coco(content: dict[str, Any], line_width: float) -> Document:
         else:
             own.append(annotation)
     kind: Kind = "eiseg-coco" if content.get("info") == "" else "coco"
-    entries = tuple(_entry(kind, image, annotations[id_text(image.id)], names, line_width) for image in file.images)
+    # A photo that is listed twice has the annotations of both.
+    firsts: dict[str, SourceImage] = {}
+    for image in file.images:
+        if (first := firsts.setdefault(image.file_name, image)) is not image:
+            annotations[id_text(first.id)] += annotations[id_text(image.id)]
+    shown = [str(image.shots) for image in file.images if image.shots]
+    entries = tuple(_entry(kind, image, annotations[id_text(image.id)], names, line_width) for image in firsts.values())
     ids = {name: int(key) for key, name in names.items() if key.isdecimal() and len(key) < 10}
     stray = ("unknown-id", f"{strays:,} of its annotations name an image that it does not list.", _EXPORT)
-    return Document(entries, ids, stray if strays else None)
+    return Document(entries, ids, stray if strays else None, derived=len(set(shown)) < len(shown))
 
 
 def _entry(kind: Kind, image: SourceImage, found: list[Any], names: dict[str, str], line_width: float) -> Entry:

@@ -16,7 +16,8 @@ PHOTO_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "photos", "pics
 
 _LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "node_modules", "__pycache__"}
 _LITTER |= {"x-anylabeling-exif-backup"}
-_OURS = {OUTPUT_MARK, STATE_FOLDER, "powerdata.json"}
+# The last marks the pictures that Labelme's own converter leaves.
+_OUTPUT_SIGNS = {OUTPUT_MARK, STATE_FOLDER, "powerdata.json", "label_viz.png"}
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Files:
     photos: list[str] = field(default_factory=list)
     masks: dict[str, list[str]] = field(default_factory=dict)
     """The pictures under each `masks` folder that has an `images` folder beside it."""
+    sidecars: dict[str, str] = field(default_factory=dict)
+    """Files that may be VOC or YOLO labels, by their path less the extension."""
     closed: list[str] = field(default_factory=list)
     """Folders that could not be listed."""
 
@@ -56,13 +59,14 @@ def files_of(source: str, depth: int | None = None) -> Files:
             files.closed.append(folder)
             return
         real = os.path.realpath(folder)
-        if real in seen or (level and any(entry.name in _OURS for entry in entries)):
+        if real in seen or (level and any(entry.name in _OUTPUT_SIGNS for entry in entries)):
             return
         seen.add(real)
         entries = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _LITTER]
         names = [(entry, *split_name(entry.name)) for entry in entries if not entry.is_dir()]
         pictures = [(entry, stem, suffix) for entry, stem, suffix in names if suffix in photos.SUFFIXES]
         files.annotations += [entry.path for entry, _, suffix in names if suffix == ".json"]
+        files.sidecars |= {split_name(e.path)[0]: e.path for e, _, suffix in names if suffix in (".xml", ".txt")}
         by_products = eiseg_pictures(folder, [entry.name for entry, _, _ in pictures], above)
         kept = [entry.path for entry, _, _ in pictures if entry.name not in by_products]
         (files.photos if masks is None else masks).extend(kept)

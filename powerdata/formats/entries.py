@@ -43,6 +43,8 @@ class Document(Struct, frozen=True):
     entries: tuple[Entry, ...] = ()
     categories: dict[str, int] = {}
     problem: Problem | None = None
+    derived: bool = False
+    """It lists tiles or augmented images that powerdata made."""
 
 
 class Drawing:

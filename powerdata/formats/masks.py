@@ -1,7 +1,8 @@
 """Reads mask pictures, binary or of class indices, from a `masks` folder beside an `images` folder."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,20 @@ from powerdata.errors import Unreadable
 from powerdata.formats.classes import BACKGROUND, class_key, clean_name
 from powerdata.formats.entries import Document, Drawing, Entry
 from powerdata.geometry.trace import trace_parts
+from powerdata.shots import Shape
 
 NAME_FILES = ("classes.txt", "class_names.txt", "labels.txt")
 BINARY_CLASS = "cable"
 UNREAD = Entry("mask")
 
+_BACKGROUNDS = (BACKGROUND, "background", "__background__", "bg", "none", "unlabeled", "unlabelled", "背景")
+# EISeg's lists add a colour.
+_NUMBERED_LINE = re.compile(r"(\d{1,5})[ :,]+(.+?)(?: \d+ \d+ \d+)?")
 _RESAVE = "Save the mask as a PNG with one value for each class and no smoothing, or leave it out with --skip-bad."
 
 
 def read_mask(data: bytes) -> Document:
-    """Trace each piece of each value. The label is the value, until `named` has seen the whole folder."""
+    """Trace each piece of each value. The label is the value, until a `Palette` has seen the whole source."""
     values, coloured = _values(data)
     found = [value for value in np.unique(values[values != 0]).tolist() if value]
     # Class indices count up from 1; smoothing leaves a spread of greys.
@@ -39,30 +44,49 @@ def read_mask(data: bytes) -> Document:
     return Document((Entry("mask", "", (values.shape[1], values.shape[0]), *drawing.finished()),))
 
 
-def named(entries: Sequence[Entry], names: Sequence[str]) -> list[Entry]:
-    """Give the values of one folder's masks their class names."""
-    used = [{shape.label for shape in entry.shapes} for entry in entries]
-    values = set().union(*used)
-    binary = len(values) == 1 or (values == {"1", "255"} and all(len(own) < 2 for own in used))
-    table = {str(index): name for index, name in enumerate(names, 1)}
-    if binary and (len(names) < 2 or not values & table.keys()):
-        table = dict.fromkeys(values, names[0] if len(names) == 1 else BINARY_CLASS)
-    table = {value: f"class_{value.lstrip('#')}" for value in values} | {"255": "void"} | table
-    return [
-        structs.replace(entry, shapes=tuple(structs.replace(s, label=table[s.label]) for s in entry.shapes))
-        for entry in entries
-    ]
+class Palette:
+    """What the values of one source's masks mean. That shows only in all of them together."""
+
+    def __init__(self, entries: Sequence[Entry], names: Mapping[str, str]) -> None:
+        used = [values for entry in entries if (values := {shape.label for shape in entry.shapes})]
+        values = set[str]().union(*used)
+        white = sum(own == {"255"} for own in used)
+        # A mask of nothing but ignored pixels is rare, so mostly white masks are binary, whatever the odd one holds.
+        self.binary = len(values) == 1 or 2 * white > len(used) or all(own in ({"1"}, {"255"}) for own in used)
+        self.binary &= len(names) < 2 or not values & names.keys()
+        self._binary_name = next(iter(names.values())) if len(names) == 1 else BINARY_CLASS
+        # Beside greys that were chosen to be seen, white is one more class.
+        indexed = all(value == "255" or (value.isdecimal() and int(value) < 64) for value in values)
+        self._names = {value: f"class_{value.lstrip('#')}" for value in values} | ({"255": "void"} if indexed else {})
+        self._names |= names
+        self.spare_name = not self.binary and bool(names) and max(names, key=int) not in values
+
+    def named(self, entry: Entry) -> Entry:
+        """Return the entry with class names in place of its values."""
+        values = sorted({shape.label for shape in entry.shapes})
+        if self.binary and len(values) > 1:
+            cause = f"it holds the values {', '.join(values)}, while the other masks are black and white."
+            return structs.replace(entry, problem=("bad-mask", cause, _RESAVE))
+        shapes = (Shape(self._binary_name if self.binary else self._names[s.label], s.wkb) for s in entry.shapes)
+        return structs.replace(entry, shapes=tuple(shapes))
 
 
-def class_names(file: Path, encoding: str | None) -> list[str]:
-    """Return the names of the values 1, 2, ... from a file with one a line. It may start with the background's."""
+def class_names(file: Path, encoding: str | None) -> tuple[dict[str, str], bool]:
+    """Return the name of each value from a file with one a line, and whether the file says where counting starts.
+
+    Lines count from 1, unless they start with their value or the first one names the background.
+    """
     data = file.read_bytes()
     try:
-        lines = data.decode(encoding or json.detect_encoding(data)).splitlines()
+        lines = [line.strip() for line in data.decode(encoding or json.detect_encoding(data)).splitlines()]
     except UnicodeError:
         raise Unreadable("encoding", "it is not UTF-8.", "Save it as UTF-8, or give --encoding.") from None
-    names = [clean_name(line) for line in lines if line.strip()]
-    return [name for name in names if class_key(name) not in ("__ignore__", BACKGROUND, "background")]
+    lines = [clean_name(line) for line in lines if line and line != "__ignore__"]
+    numbered = [match for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
+    if len(numbered) == len(lines):
+        return {str(int(match[1])): match[2] for match in numbered if int(match[1])}, True
+    from_zero = class_key(lines[0]) in _BACKGROUNDS
+    return {str(value): name for value, name in enumerate(lines[from_zero:], 1)}, from_zero
 
 
 def _values(data: bytes) -> tuple[NDArray[np.integer], bool]:
@@ -73,7 +97,11 @@ def _values(data: bytes) -> tuple[NDArray[np.integer], bool]:
         image = ImageOps.exif_transpose(stored)
         if image.mode == "L" or image.mode.startswith("I"):
             return np.asarray(image), False
-        colours = np.asarray(image.convert("RGB"))
+        with_alpha = np.asarray(image.convert("RGBA"))
+        colours, alpha = with_alpha[..., :3], with_alpha[..., 3]
+        # Some tools paint one colour on a clear layer.
+        if (colours == colours[0, 0]).all() and alpha.min() == 0:
+            return alpha, False
         grey = bool((colours == colours[..., :1]).all())
         # An optimiser may store a black and white mask as a palette in either order.
         if image.mode == "P" and not (grey and np.isin(colours[..., 0], (0, 255)).all()):

@@ -13,8 +13,8 @@ class Reading(Struct, frozen=True):
     """None chooses them by name, else by shape."""
     ignore_classes: tuple[str, ...] = ()
     line_width: Annotated[float, Meta(gt=0, le=1000)] = 4.0
-    images: str | None = None
-    """A further folder in which photos are looked for."""
+    images: dict[str, str] = {}
+    """For a source, a further folder in which its photos are looked for."""
     encoding: str | None = None
     skip_bad: bool = False
     unlabelled: Literal["skip", "empty"] = "skip"

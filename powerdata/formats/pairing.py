@@ -36,12 +36,12 @@ class Claim:
         """What two annotations of one photo have in common."""
         return self.candidates[0] if self.candidates else f"{self.annotation}\0{self.entry.image_path}"
 
-    def rank(self) -> tuple[int, bool, str]:
+    def rank(self) -> tuple[int, bool, bool, str]:
         """The least wins: a Labelme file beside the photo, then EISeg's COCO."""
         kind, (stem, _) = self.entry.kind, split_name(self.annotation)
         beside = kind == "labelme" and os.path.dirname(self.subject) == os.path.dirname(stem)
-        namesake = folded(split_name(self.subject)[0]) == folded(stem)
-        return -1 if beside else _PRECEDENCE.index(kind), not namesake, self.annotation
+        namesake = beside and folded(split_name(self.subject)[0]) == folded(stem)
+        return -1 if beside else _PRECEDENCE.index(kind), not namesake, not self.entry.shapes, self.annotation
 
 
 def choose_photo(claim: Claim, headers: Mapping[str, Photo | Problem]) -> tuple[Photo, str | None]:

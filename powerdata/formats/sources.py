@@ -12,7 +12,7 @@ from powerdata.files import as_text, relative
 from powerdata.formats import masks
 from powerdata.formats.cache import Cache
 from powerdata.formats.discover import Files, files_of, folded, split_name
-from powerdata.formats.entries import Problem
+from powerdata.formats.entries import Entry, Problem
 from powerdata.formats.lookup import Lookup
 from powerdata.formats.options import Reading
 from powerdata.formats.pairing import Claim, choose_photo, disagree, fitted
@@ -20,6 +20,11 @@ from powerdata.progress import counted
 from powerdata.shots import Photo, Shape, Shot, digest_of
 
 _FINE = "Nothing needs doing."
+_UNKNOWN_FORMAT = (
+    "unknown-format",
+    "it lies beside a photo of its name, but is not Labelme, EISeg or COCO.",
+    "If it holds labels, export them as COCO.",
+)
 REPAIRS: dict[str, tuple[str, str, Severity]] = {
     "self-crossing": ("crossing itself or flat, repaired", _FINE, "note"),
     "two-point-polygon": ("of two points, read as a line", _FINE, "note"),
@@ -43,6 +48,10 @@ class Source(Struct):
     categories: list[tuple[str, int]] = []
     findings: list[Finding] = []
     tally: dict[str, int] = {}
+    derived: bool = False
+    """It holds tiles or augmented images that powerdata made."""
+    prefixed: list[str] | None = None
+    """While the source is gone, the ids that had its name in front. They stay, as its images cannot be renamed."""
 
 
 def read_sources(
@@ -58,7 +67,9 @@ def merged(sources: Sequence[Source], names: Sequence[str]) -> list[Shot]:
     owners: dict[str, set[int]] = {}
     for shot in shots:
         owners.setdefault(shot.id, set()).add(shot.source)
-    ids = [f"{names[shot.source]}/{shot.id}" if len(owners[shot.id]) > 1 else shot.id for shot in shots]
+    clashing = {name for name, own in owners.items() if len(own) > 1}
+    prefixed = [clashing if source.prefixed is None else set(source.prefixed) for source in sources]
+    ids = [f"{names[shot.source]}/{shot.id}" if shot.id in prefixed[shot.source] else shot.id for shot in shots]
     uses = Counter(ids)
     ids = [
         name + as_text(os.path.splitext(shot.photo_path)[1]) if uses[name] > 1 else name
@@ -87,7 +98,7 @@ class _Reader:
         self.roots = [os.path.dirname(path) if os.path.isfile(path) else path for path in paths]
         self.prefixes = [f"{name}/" if len(paths) > 1 else "" for name in source_names(self.roots)]
         self.files = [files_of(path) for path in paths]
-        self.lookup = Lookup(reading.images)
+        self.lookups = [Lookup(reading.images.get(path)) for path in paths]
         # The photo of an unreadable annotation is not unlabelled, and must never be taken as empty.
         self.spoken_for: set[str] = set()
         self.broken_stems: set[str] = set()
@@ -125,6 +136,7 @@ class _Reader:
         for path, document in self.cache.documents(files.annotations, self.reading).items():
             stem = folded(split_name(path)[0])
             source.categories += document.categories.items()
+            source.derived |= document.derived
             if document.problem:
                 source.annotated += 1
                 self._report(index, path, document.problem)
@@ -132,37 +144,36 @@ class _Reader:
                 if not document.entries and stem not in stems:
                     self.broken_whole.add(index)
             elif not document.entries and stem in stems:
-                cause = "it lies beside a photo of its name, but is not Labelme, EISeg or COCO."
-                self._report(
-                    index, path, ("unknown-format", cause, "If it holds labels, export them as COCO."), "warning"
-                )
+                self._report(index, path, _UNKNOWN_FORMAT, "warning")
                 self.broken_stems.add(os.path.basename(stem))
             for entry in document.entries:
-                claim = Claim(index, path, entry, self.lookup.photos_of(path, entry))
+                claim = Claim(index, path, entry, self.lookups[index].photos_of(path, entry))
                 # Any program may write an empty list.
                 if entry.kind != "eiseg" or entry.shapes or claim.candidates:
                     source.annotated += not entry.unreviewed
                     yield claim
 
     def _masks(self, index: int, files: Files, labelled: set[str]) -> Iterator[Claim]:
-        for folder, paths in files.masks.items():
-            found = {path: self.lookup.photos_of(path, masks.UNREAD) for path in paths}
-            wanted = [path for path in paths if labelled.isdisjoint([path, *found[path]])]
-            self.sources[index].annotated += len(wanted)
-            documents = self.cache.documents(wanted, self.reading)
-            for path, document in documents.items():
-                if document.problem:
-                    self._report(index, path, document.problem)
-                    self.spoken_for.update(found[path])
-            good = {path: document.entries[0] for path, document in documents.items() if document.entries}
-            names: list[str] = []
-            for file in [Path(place, n) for place in (folder, os.path.dirname(folder)) for n in masks.NAME_FILES]:
-                try:
-                    names = names or (masks.class_names(file, self.reading.encoding) if good and file.is_file() else [])
-                except Unreadable as error:
-                    self._report(index, str(file), error.args)
-            for path, entry in zip(good, masks.named(list(good.values()), names), strict=True):
-                yield Claim(index, path, entry, found[path])
+        found = {p: self.lookups[index].photos_of(p, masks.UNREAD) for paths in files.masks.values() for p in paths}
+        wanted = [path for path in found if labelled.isdisjoint([path, *found[path]])]
+        self.sources[index].annotated += len(wanted)
+        entries = {}
+        for path, document in self.cache.documents(wanted, self.reading).items():
+            entries[path] = document.entries[0] if document.entries else Entry("mask", problem=document.problem)
+        folders = [place for folder in files.masks for place in (folder, os.path.dirname(folder))]
+        lists = [Path(folder, name) for folder in (*folders, self.roots[index]) for name in masks.NAME_FILES]
+        file, names, certain = next(filter(Path.is_file, lists), None), dict[str, str](), True
+        try:
+            names, certain = masks.class_names(file, self.reading.encoding) if file and entries else (names, certain)
+        except Unreadable as error:
+            self._report(index, str(file), error.args)
+        palette = masks.Palette(list(entries.values()), names)
+        if palette.spare_name and not certain:
+            cause = f'"{names["1"]}" is taken for the value 1, but no mask has the last name\'s value.'
+            cure = 'If the first line is the background, change it to "background".'
+            self._report(index, str(file), ("class-list", cause, cure), "warning")
+        for path, entry in entries.items():
+            yield Claim(index, path, palette.named(entry), found[path])
 
     def _winners(self, claims: list[Claim]) -> Iterator[Claim]:
         rivals: dict[str, list[Claim]] = {}
@@ -185,6 +196,9 @@ class _Reader:
         """Count the photos that have no annotation, and yield those to be taken as empty."""
         for index, files in enumerate(self.files):
             for path in files.photos:
+                if other := files.sidecars.get(split_name(path)[0]) if path not in self.spoken_for else None:
+                    pre_labelled.add(path)
+                    self._report(index, other, _UNKNOWN_FORMAT, "warning")
                 stem = folded(split_name(os.path.basename(path))[0])
                 if path in self.spoken_for or stem in self.broken_stems:
                     continue

@@ -52,7 +52,7 @@ def check(
                 shots, findings = _dataset(held_dataset(root), options, pool)
         else:
             named = [*dict.fromkeys(map(absolute, paths))] or [sources_here()]
-            reading = edited_reading(Reading(), options)
+            reading = edited_reading(Reading(), options, named)
             _, shots, findings = _sources({}, named, reading, Cache(pool.map), pool, set(), ())
     shapes = Counter(shape.label for shot in shots for shape in shot.shapes)
     ok = all(finding.severity != "error" for finding in findings)
@@ -61,7 +61,9 @@ def check(
 
 def _dataset(dataset: Dataset, options: Mapping[str, Any], pool: Workers) -> tuple[list[Shot], list[Finding]]:
     root, built = dataset.root, dataset.shots_as_read
-    reading = edited_reading(with_paths(dataset.recipe, lambda path: absolute(path, root)).reading, options)
+    reading = edited_reading(
+        with_paths(dataset.recipe, lambda path: absolute(path, root)).reading, options, dataset.sources
+    )
     cache = Cache(pool.map, state.load(root, state.READ_CACHE, Remembered))
     stored = dict(zip(dataset.sources, dataset.catalog.sources, strict=True))
     decoded = {shot.photo.digest for shot in built.values()}

@@ -12,10 +12,10 @@ import msgspec
 
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike, as_text
-from powerdata.formats.classes import class_key
+from powerdata.formats.classes import BACKGROUND, after_renaming, class_key
 from powerdata.formats.options import Reading
 from powerdata.pipeline.dataset import absolute
-from powerdata.pipeline.recipe import Augmenting, Lists, Resizing, Splitting, Tiling
+from powerdata.pipeline.recipe import Augmenting, Resizing, Splitting, Tiling
 from powerdata.pipeline.split import read_lists
 
 Part = TypeVar("Part", bound=msgspec.Struct)
@@ -76,16 +76,15 @@ def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     return {name: options[name] for name in kind.__annotations__ if options.get(name) is not None}
 
 
-def edited_reading(reading: Reading, options: Mapping[str, Any]) -> Reading:
+def edited_reading(reading: Reading, options: Mapping[str, Any], sources: Iterable[str] = ()) -> Reading:
+    """`sources` are those to which --images applies."""
     changes = given(options, ReadOptions)
     for name in changes.keys() & {"classes", "line_classes", "ignore_classes"}:
         changes[name] = _names(changes[name])
     if "rename" in changes:
-        # Renames add up, since each mends another slip. OLD=OLD takes one back.
-        rules = {class_key(old): (old, new) for old, new in (*reading.rename, *_renames(changes["rename"]))}
-        changes["rename"] = sorted((old, new) for old, new in rules.values() if old != new)
+        changes = _with_renames(reading, list(_renames(changes.pop("rename")))) | changes
     if "images" in changes:
-        changes["images"] = _folder(changes["images"])
+        changes["images"] = reading.images | dict.fromkeys(sources, _folder(changes["images"]))
     if "encoding" in changes:
         try:
             b"".decode(codecs.lookup(changes["encoding"]).name)
@@ -124,12 +123,17 @@ def edited_splitting(splitting: Splitting | None, options: Mapping[str, Any]) ->
     return _edited(splitting or Splitting(), changes)
 
 
-def with_fresh_lists(splitting: Splitting | None) -> Splitting | None:
-    """Take in edits to the user's lists, where the files are still there."""
-    folder = splitting and splitting.lists and Path(splitting.lists.folder)
-    if splitting and folder and any((folder / f"{name}.txt").exists() for name in ("train", "val", "test")):
-        return msgspec.structs.replace(splitting, lists=Lists(str(folder), read_lists(folder)))
-    return splitting
+def _with_renames(reading: Reading, new: list[tuple[str, str]]) -> dict[str, Any]:
+    """Renames add up, and carry along the class names in stored options. OLD=OLD takes one back."""
+    undone = [(name, old) for old, name in reading.rename if (old, old) in new and "*" not in old]
+    carried = [(old, after_renaming(name, new)) for old, name in reading.rename]
+    rules = {class_key(old): (old, name) for old, name in (*carried, *new)}
+    changes: dict[str, Any] = {"rename": sorted((old, name) for old, name in rules.values() if old != name)}
+    for option in ("classes", "line_classes", "ignore_classes"):
+        if names := getattr(reading, option):
+            back = [old for name, old in undone if name in names]
+            changes[option] = [*dict.fromkeys([*(after_renaming(name, new) for name in names), *back])]
+    return changes
 
 
 def _edited(part: Part, changes: Mapping[str, Any]) -> Part:
@@ -159,6 +163,10 @@ def _renames(value: Mapping[str, str] | str | Iterable[str]) -> Iterable[tuple[s
         old, new = (rule, value[rule]) if isinstance(value, Mapping) else as_text(rule).rpartition("=")[::2]
         if not old.strip() or not new.strip():
             raise UsageError(f'--rename takes OLD=NEW, such as cabel=cable, not "{rule}".')
+        if class_key(new) == BACKGROUND:
+            raise UsageError(
+                f"--rename cannot make a class {BACKGROUND}. To leave it out, name the others in --classes."
+            )
         yield old.strip(), new.strip()
 
 

@@ -1,6 +1,7 @@
 """Takes in a dataset's sources: new ones, changed ones, and those that have vanished or moved."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from powerdata.formats.cache import Cache
 from powerdata.formats.entries import Problem
 from powerdata.formats.options import Reading
 from powerdata.formats.sources import Source, merged, read_sources, source_names
-from powerdata.progress import counted
+from powerdata.progress import counted, notify
 from powerdata.shots import Shot
 
 
@@ -63,11 +64,15 @@ def take_in(
     damaged: Mapping[str, Problem],
 ) -> Intake:
     """Read the stored and the newly named sources. Errors in them are left in each source's findings."""
-    lost_photos = reading.images is not None and not os.path.isdir(reading.images)
-    paths = sorted({*named, *(path for path in stored if os.path.exists(path) and not lost_photos)})
+    paths = sorted({*named, *filter(os.path.exists, stored)})
     found = dict(zip(paths, read_sources(paths, reading, cache, damaged), strict=True))
-    # An empty mount point, or another folder at the same relative path of a copied dataset, is not the source.
-    strangers = {p for p in paths if p not in named and (old := stored[p]) and not _resembles(old, found[p])}
+    # A source whose shots all went to another is merely empty.
+    arrived = {photo for path in found.keys() & stored for photo in _photos(found[path]) - _photos(stored[path])}
+    strangers = {
+        path
+        for path, new in found.items()
+        if path not in named and _photos(stored[path]) - arrived and not _resembles(stored[path], new, reading, path)
+    }
     if strangers:
         paths = [path for path in paths if path not in strangers]
         found = dict(zip(paths, read_sources(paths, reading, cache, damaged), strict=True))
@@ -77,26 +82,58 @@ def take_in(
         if not (found[path].annotated or found[path].findings or (has_shots and found[path].unlabelled)):
             raise PowerdataError(_holds_nothing(path, found[path]))
 
-    gone = {}
-    for path, old in stored.items():
-        if path not in found and old is None:
-            raise PowerdataError(f"{as_text(path)}: this source is missing.\nPut it back, or drop it with --forget.")
-        # Naming the new place of a vanished source relinks it.
-        if path not in found and old and not any(_photos(old) & _photos(found[new]) for new in named):
-            gone[path] = old
+    gone = _gone(stored, found, named)
     everything = dict(sorted((found | gone).items()))
+    # A photo whose copy has labels shows something, whatever --unlabelled says.
+    labelled = {photo for source in everything.values() for photo in _photos(source)}
+    for source in found.values():
+        source.shots = [shot for shot in source.shots if shot.annotation_path or shot.photo.digest not in labelled]
     return Intake(list(everything), list(everything.values()), source_names(list(everything)), set(gone))
 
 
-def _photos(source: Source) -> set[str]:
-    return {shot.photo.digest for shot in source.shots}
+def _gone(stored: Mapping[str, Source | None], found: Mapping[str, Source], named: Sequence[str]) -> dict[str, Source]:
+    """Return the vanished sources, less the shots that have turned up in another."""
+    arrived = {path: _photos(new) - _photos(stored.get(path)) for path, new in found.items()}
+    moved = set[str]().union(*arrived.values())
+    ids = Counter(name for old in stored.values() if old for name in {shot.id for shot in old.shots})
+    gone = {}
+    for path, old in stored.items():
+        if path in found:
+            continue
+        if old is None:
+            raise PowerdataError(f"{as_text(path)}: this source is missing.\nPut it back, or drop it with --forget.")
+        if place := next((new for new in named if new not in stored and _is_new_place(old, found[new])), None):
+            notify(f"{as_text(place)} is taken as the new place of {as_text(path)}.")
+        elif (shots := [shot for shot in old.shots if shot.photo.digest not in moved]) or not old.shots:
+            prefixed = [shot.id for shot in shots if ids[shot.id] > 1] if old.prefixed is None else old.prefixed
+            gone[path] = structs.replace(old, shots=shots, prefixed=prefixed)
+    return gone
 
 
-def _resembles(old: Source, new: Source) -> bool:
-    if not old.shots or _photos(old) & _photos(new) or {s.id for s in old.shots} & {s.id for s in new.shots}:
+def _photos(source: Source | None) -> set[str]:
+    """Return the photos that have an annotation."""
+    return {shot.photo.digest for shot in source.shots if shot.annotation_path} if source else set()
+
+
+def _found_again(old: Source, new: Source) -> int:
+    """Count the shots that have their photo, or else their name and their labels. Cameras reuse names alone."""
+    photos, labelled = _photos(new), {(shot.id, shot.labels) for shot in new.shots if shot.shapes}
+    return sum(shot.photo.digest in photos or (shot.id, shot.labels) in labelled for shot in old.shots)
+
+
+def _is_new_place(old: Source, new: Source) -> bool:
+    return 2 * _found_again(old, new) > len(_photos(old))
+
+
+def _resembles(old: Source | None, new: Source, reading: Reading, path: str) -> bool:
+    """An empty mount point, or another folder at the same relative path of a copied dataset, is not the source."""
+    photos_gone = path in reading.images and not os.path.isdir(reading.images[path])
+    if photos_gone and any(finding.code == "photo-missing" for finding in new.findings):
+        return False
+    if old is None or _found_again(old, new):
         return True
-    files = {as_text(shot.annotation_path) for shot in old.shots}
-    return any(finding.file.endswith(file) for finding in new.findings[:100] for file in files)
+    files = tuple({as_text(shot.annotation_path) for shot in old.shots if shot.annotation_path})
+    return any(finding.file.endswith(files) for finding in new.findings if finding.severity == "error")
 
 
 def _holds_nothing(path: str, source: Source) -> str:

@@ -68,8 +68,7 @@ class Recipe(Struct, frozen=True):
 def with_paths(recipe: Recipe, change: Callable[[str], str]) -> Recipe:
     """Return the recipe with its folders changed: they are relative in powerdata.json, and absolute in a run."""
     reading, splitting = recipe.reading, recipe.splitting
-    if reading.images is not None:
-        reading = structs.replace(reading, images=change(reading.images))
+    reading = structs.replace(reading, images=dict(sorted((change(a), change(b)) for a, b in reading.images.items())))
     if splitting and splitting.lists:
         splitting = structs.replace(splitting, lists=Lists(change(splitting.lists.folder), splitting.lists.entries))
     return structs.replace(recipe, reading=reading, splitting=splitting)

@@ -58,7 +58,7 @@ class Run:
         """`edit` makes the new recipe from the old. It waits for the classes, because defaults depend on them."""
         while True:
             self._read(sources, named, reading)
-            self.recipe = edit(structs.replace(self.old_recipe, reading=reading), self.new.classes)
+            self.recipe = edit(structs.replace(self.old_recipe, reading=self._in_use(reading)), self.new.classes)
             self._curate()
             if self._describe():
                 break
@@ -83,6 +83,13 @@ class Run:
         new.findings += findings
         self.shots = {shot.id: new.classes.applied(shot) for shot in self.intake.shots}
 
+    def _in_use(self, reading: Reading) -> Reading:
+        """Return the options as they are to be stored, if they can be applied."""
+        if self.intake.gone and reading.line_width != self.old_recipe.reading.line_width:
+            cause = "this source is missing, so its lines cannot be read at another width."
+            raise PowerdataError(f"{as_text(min(self.intake.gone))}: {cause}\nPut it back. Nothing was changed.")
+        return structs.replace(reading, images={k: v for k, v in reading.images.items() if k in self.intake.paths})
+
     def _curate(self) -> None:
         """Decide which shots are in, and plan their unaugmented images."""
         status: dict[str, Status] = dict.fromkeys(self.shots, "ok")
@@ -90,6 +97,9 @@ class Run:
             given, findings = listed(list(self.shots.values()), self.recipe.splitting.lists.entries)
             status |= dict.fromkeys(self.shots.keys() - given.keys(), "unlisted")
             self.new.findings += findings
+        elif self.recipe.splitting and any(source.derived for source in self.new.sources):
+            cause = "A source holds tiles or augmented images that powerdata made, so splitting it would leak scenes."
+            raise PowerdataError(f"{cause}\nBuild from the original shots, or give the split with --lists.")
         for shot, verdicts in in_force(self.verdicts, list(self.shots.values())).items():
             status[shot] = _STATUS[max(verdict.kind for verdict in verdicts)]
         self.new.status, stems, lines = status, file_stems(self.shots), self.new.classes.lines
@@ -189,7 +199,10 @@ class Run:
         self._store(listing.fingerprint)
         commit.finish()
         for path in sorted(self.intake.gone):
-            notify(f"{as_text(path)}: this source is missing, so its shots stay as they were last read.")
+            notify(
+                f"{as_text(path)}: this source or its photos are missing, so its shots stay as they were last read. "
+                "Name it to take it as it now is, or drop it with --forget."
+            )
         return summary_of(commit, listing, own, new)
 
     def _store(self, fingerprint: str) -> None:

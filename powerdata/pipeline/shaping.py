@@ -6,19 +6,17 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
-
 from powerdata.curate import verdicts
 from powerdata.errors import PowerdataError
-from powerdata.files import PathLike, as_text, is_empty_folder, to_json
+from powerdata.files import PathLike, as_text, is_empty_folder, relative, to_json
 from powerdata.formats.classes import Classes, class_key
 from powerdata.formats.sources import Source
 from powerdata.pipeline.commit import held, locked
 from powerdata.pipeline.dataset import DEFAULT_FOLDER, absolute, find_dataset, sources_here, unfinished
-from powerdata.pipeline.edits import edited_reading, with_fresh_lists
+from powerdata.pipeline.edits import edited_reading
 from powerdata.pipeline.recipe import Recipe, with_paths
 from powerdata.pipeline.run import Run
-from powerdata.pipeline.state import MANIFEST, Manifest, is_dataset, read_manifest
+from powerdata.pipeline.state import CATALOG, MANIFEST, Catalog, Manifest, is_dataset, load, read_manifest
 from powerdata.pipeline.summary import Summary
 from powerdata.pipeline.workers import Workers
 
@@ -40,33 +38,30 @@ def shape(paths: Sequence[PathLike], options: Mapping[str, Any], edit: Edit) -> 
             raise unfinished(parent)
         manifest = manifest or Manifest()
         stored = [absolute(path, parent) for path in manifest.sources]
-        if parent != root:
-            _require_variant(root, stored)
         recipe = with_paths(manifest.recipe, lambda path: absolute(path, parent))
-        recipe = structs.replace(recipe, splitting=with_fresh_lists(recipe.splitting))
-        judged = sorted({*verdicts.read_verdicts(parent), *verdicts.read_verdicts(root)})
-
-        run = Run(root, parent, recipe, judged, workers)
-        if parent != root and judged:
-            run.commit.put_state(verdicts.FILE_NAME, to_json(verdicts.Verdicts(verdicts=judged)))
+        run = Run(root, parent, recipe, verdicts.read_verdicts(parent), workers)
+        if parent != root:
+            _make_variant(run)
         known: list[Source | None] = [*run.old.sources] if len(run.old.sources) == len(stored) else [None] * len(stored)
         sources = _without(dict(zip(stored, known, strict=True)), options.get("forget") or ())
+        # Adding a source to a dataset, or naming its new place, leaves the recipe alone.
+        whole_job = bool(named) and (not stored or set(named) <= set(stored))
 
         def checked_edit(recipe: Recipe, classes: Classes) -> Recipe:
-            _require_lines(recipe, classes, options)
-            return edit(recipe, classes, bool(named))
+            _require_classes(recipe, classes, options)
+            return edit(recipe, classes, whole_job)
 
-        return run(
-            sources, named, edited_reading(recipe.reading, options), checked_edit, bool(options.get("reshuffle"))
-        )
+        reading = edited_reading(recipe.reading, options, named or sources)
+        return run(sources, named, reading, checked_edit, bool(options.get("reshuffle")))
 
 
 def _located(paths: Sequence[PathLike], output: PathLike | None) -> tuple[Path, Path, list[str]]:
     """Return the dataset to start from, the one to write, and the sources that were named."""
+    paths = [Path(path).parent if Path(path).name == MANIFEST else path for path in paths]
     parent = find_dataset(*paths)
     named = [path for path in dict.fromkeys(map(absolute, paths)) if Path(path) != parent]
     root = Path(absolute(output)) if output is not None else None
-    if not paths and root and (root / MANIFEST).exists() and (parent is None or not (parent / MANIFEST).exists()):
+    if not paths and root and (root / MANIFEST).exists():
         parent = root
     if not paths and parent and not (parent / MANIFEST).exists():
         # Running the first command again must resume it, and its source was the current folder.
@@ -83,11 +78,16 @@ def _located(paths: Sequence[PathLike], output: PathLike | None) -> tuple[Path, 
     return parent if parent and (not named or (parent / MANIFEST).exists()) else root, root, named
 
 
-def _require_variant(root: Path, sources: list[str]) -> None:
-    """A variant may be made again, but an unrelated dataset is never replaced."""
-    manifest = read_manifest(root)
-    if manifest and not {absolute(path, root) for path in manifest.sources} <= set(sources):
-        raise PowerdataError(f"{root}: it is a dataset of other sources.\nChoose a new folder with -o.")
+def _make_variant(run: Run) -> None:
+    """A variant may be made again, and keeps the verdicts given on it. Any other dataset is never replaced."""
+    own, origin = load(run.root, CATALOG, Catalog) or Catalog(), as_text(relative(run.parent, run.root))
+    if (run.root / MANIFEST).exists() and own.variant_of != origin:
+        cause = f"it is a dataset, and no variant of {run.parent}."
+        raise PowerdataError(f"{run.root}: {cause}\nChoose a new folder with -o.")
+    run.new.variant_of, run.new.inherited = origin, run.verdicts
+    run.verdicts = sorted({*run.verdicts, *set(verdicts.read_verdicts(run.root)) - set(own.inherited)})
+    if run.verdicts or own.inherited:
+        run.commit.put_state(verdicts.FILE_NAME, to_json(verdicts.Verdicts(verdicts=run.verdicts)))
 
 
 def _without(sources: dict[str, Source | None], forget: PathLike | Sequence[PathLike]) -> dict[str, Source | None]:
@@ -100,7 +100,7 @@ def _without(sources: dict[str, Source | None], forget: PathLike | Sequence[Path
     return sources
 
 
-def _require_lines(recipe: Recipe, classes: Classes, options: Mapping[str, Any]) -> None:
+def _require_classes(recipe: Recipe, classes: Classes, options: Mapping[str, Any]) -> None:
     """A slip in a class name must not give empty masks or an empty dataset."""
     present = {class_key(name) for name in classes.names.values()}
     lines = recipe.reading.line_classes or () if options.get("line_classes") else ()

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from powerdata.curate.scenes import Overlap
+from powerdata.curate.verdicts import Verdict
 from powerdata.errors import Finding, PowerdataError
 from powerdata.files import STATE_FOLDER, read_stored
 from powerdata.formats.classes import Classes
@@ -82,6 +83,9 @@ class Catalog(Struct):
     damaged: dict[str, tuple[str, str, str]] = {}
     findings: list[Finding] = []
     files: dict[str, Written] = {}
+    variant_of: str = ""
+    inherited: list[Verdict] = []
+    """The verdicts that a variant took from its parent."""
 
 
 def mask_name(image_name: str) -> str:

@@ -19,7 +19,8 @@ def require_sources(jobs: Sequence[Job], sources: Sequence[str]) -> None:
     if lacking:
         paths = ", ".join(sorted({as_text(sources[shot.source]) for shot in lacking}))
         raise PowerdataError(
-            f"{paths}: this source is missing, and the photos of {counted(len(lacking), 'shot')} in it are needed, "
+            f"{paths}: this source is missing or holds none of its shots, "
+            f"and the photos of {counted(len(lacking), 'shot')} in it are needed, "
             f"such as {lacking[0].id}.\nPut it back, or name its new place: powerdata build SOURCE -o DATASET. "
             "Nothing was changed."
         )

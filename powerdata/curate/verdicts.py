@@ -51,8 +51,8 @@ def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdi
     for verdict in sorted(verdicts):
         same = copies.get(verdict.photo, [])
         # A photo that was saved again has other bytes, but its name and its labels.
-        if not same and (shot := by_id.get(verdict.shot)) and shot.shapes and shot.labels == verdict.labels:
-            same = [shot] if verdict.kind != "clean" else []
+        if not same and (own := by_id.get(verdict.shot)) and own.shapes and own.labels == verdict.labels:
+            same = [own] if verdict.kind != "clean" else []
         named = [shot for shot in same if shot.id == verdict.shot]
         # A verdict on a surplus copy must never take the last copy.
         if verdict.reason.startswith("duplicate") and (not named or len(same) < 2):

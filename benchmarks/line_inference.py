@@ -11,14 +11,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import timeit
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 
 import powerdata
 from powerdata.photos import read_photo
-from powerdata.training.evaluate import milliseconds
 from powerdata.training.line_task import TASK
 from powerdata.training.line_windows import line_chances
 from powerdata.training.predictor import Predictor, load_predictor
@@ -41,7 +43,8 @@ def sizes_and_speeds(photo):
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, 3, 64, 64))
         macs = counter.get_total_flops() / 2 * (512 / 64) ** 2
-        print(f"{model:13} {predictor.parameters:11,} {macs / 1e9:6.1f} {milliseconds(predictor, photo):8.1f}")
+        seconds = min(timeit.repeat(partial(line_chances, predictor, photo), number=1, repeat=3 if macs > 1e11 else 30))
+        print(f"{model:13} {predictor.parameters:11,} {macs / 1e9:6.1f} {seconds * 1000:8.1f}")
 
 
 def onnx_agreement(run, photos, work):
@@ -70,7 +73,7 @@ def main():
     parser.add_argument("run", nargs="?", type=Path, help="A run on a dataset that was not resized.")
     run, photos = parser.parse_args().run, sorted((DATA / "pld" / "images").glob("*.jpg"))
     if run is None:
-        return sizes_and_speeds(read_photo(photos[0]))
+        return sizes_and_speeds(cv2.resize(read_photo(photos[0]), (512, 512)))
     with tempfile.TemporaryDirectory() as work:
         onnx_agreement(run, photos, Path(work))
         return memory(run, photos, Path(work))

@@ -111,6 +111,16 @@ def test_void_and_padding_weigh_nothing_in_a_batch(tmp_path):
     assert (truth.sum(), weight.sum()) == (70 * 4, 70 * 50)
 
 
+def test_crops_keep_the_mask_on_the_line_however_they_are_turned(tmp_path):
+    write_shot(tmp_path / "in" / "a", [wire((0, 20), (160, 100), width=9)])
+    dataset = tiled(tmp_path, size=128)
+    examples = TASK.examples(dataset, dataset.coco(), TASK.settings("lite", paper=False, gpu=False), ["cable"])
+    for pixels, truth, weight in zip(*examples.batch([0, 1] * 10, np.random.default_rng(0)), strict=True):
+        grey, line = pixels.mean(0)[weight[0] > 0], truth[weight > 0] > 0
+        dark = grey < (grey.min() + grey.median()) / 2
+        assert (dark & line).sum() / (dark | line).sum() > 0.8
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (37, 101), (1025, 33), (70, 2999), (1100, 2000)])
 def test_windows_add_up_to_the_whole_photo_at_its_own_size(shape):
     pixels = np.random.default_rng(0).integers(0, 255, (*shape, 3), np.uint8)

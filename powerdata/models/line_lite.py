@@ -9,7 +9,7 @@ from powerdata.models.line_blocks import conv
 
 WIDTHS = (16, 32, 64, 96)
 """Channels at a half, a quarter, an eighth and a sixteenth of the photo's size."""
-DILATIONS = (1, 2, 4)
+DILATIONS = (1, 2, 4, 1)
 
 
 class Residual(nn.Module):
@@ -27,11 +27,11 @@ class Lite(nn.Module):
         super().__init__()
         *middle, bottom = pairwise(WIDTHS)
         self.down = nn.ModuleList([conv(3, WIDTHS[0], kernel=4, stride=2)])
-        self.down.extend(nn.Sequential(conv(inputs, width, stride=2), Residual(width)) for inputs, width in middle)
+        for inputs, width in middle:
+            self.down.append(nn.Sequential(conv(inputs, width, stride=2), Residual(width), Residual(width)))
         self.down.append(nn.Sequential(conv(*bottom, stride=2), *(Residual(WIDTHS[-1], each) for each in DILATIONS)))
         self.narrow = nn.ModuleList(nn.Conv2d(below, width, 1) for width, below in pairwise(WIDTHS))
-        # At half size a block costs as much as three below it, and the head there is a convolution already.
-        self.up = nn.ModuleList([nn.Identity(), *(Residual(width) for width in WIDTHS[1:-1])])
+        self.up = nn.ModuleList(Residual(width) for width in WIDTHS[:-1])
         self.head = nn.Conv2d(WIDTHS[0], 4, 3, padding=1)
         # Lines are rare. Starting from that guess saves the steps that would be spent learning it.
         nn.init.constant_(self.head.get_parameter("bias"), -3.0)

@@ -16,9 +16,11 @@ from powerdata.training.run import Settings
 CACHE_BYTES = 2**30
 NEAR_A_LINE = 0.6
 """The share of crops that are aimed at a line. Lines cover a few pixels in a hundred."""
-ZOOM = 1.4
+ZOOM = 1.7
 UNTURNED = 0.5
 """The share of crops that are only flipped or transposed, which leaves their pixels as sharp as a new photo's."""
+REDRAWN = 0.85
+"""How often an augmented image gives its turn to a plain one. Warped twice over, it is blurrier than any new photo."""
 GREY = (128, 128, 128)
 
 
@@ -36,8 +38,13 @@ def network_input(pixels: Pixels | Tensor) -> Tensor:
 
 
 class LineExamples:
-    def __init__(self, readers: Sequence[Callable[[], Labelled]], settings: Settings) -> None:
-        self.readers, self.size, self.augmented = readers, settings.size, settings.recipe != "paper"
+    """`plain` has the indices of the images that the dataset has not augmented."""
+
+    def __init__(
+        self, readers: Sequence[Callable[[], Labelled]], settings: Settings, plain: Sequence[int] = ()
+    ) -> None:
+        self.readers, self.size, self.varied = readers, settings.size, settings.recipe != "paper"
+        self.plain, self._plain_set = plain, set(plain)
         self._cache: dict[int, tuple[Pixels, Pixels, NDArray[np.int32]]] = {}
         self._room = CACHE_BYTES
 
@@ -51,18 +58,20 @@ class LineExamples:
         return network_input(np.stack(pixels)), (layers == 2).float(), (layers > 0).float()
 
     def _crop(self, index: int, random: np.random.Generator) -> tuple[Pixels, Pixels]:
+        if self.varied and self.plain and index not in self._plain_set and random.random() < REDRAWN:
+            index = self.plain[random.integers(len(self.plain))]
         pixels, mask, aims = self._load(index)
         matrix = self._placement(np.array(mask.shape[::-1]), aims, random)
         size = self.size, self.size
         crop = cv2.warpAffine(pixels, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderValue=GREY)
         cut = cv2.warpAffine(mask, matrix, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
-        if self.augmented:
+        if self.varied:
             crop = cv2.transform(crop, _recolouring(random))
         return np.asarray(crop, np.uint8), np.asarray(cut, np.uint8)
 
     def _placement(self, sides: NDArray[np.int64], aims: NDArray[np.int32], random: np.random.Generator) -> Floats:
         """Return the 2x3 matrix from the crop's pixels to the image's."""
-        if not self.augmented:
+        if not self.varied:
             return np.column_stack([np.eye(2), random.integers(np.maximum(sides - self.size, 0) + 1)])
         if random.random() < UNTURNED:
             zoom, turn = 1.0, random.permutation(np.eye(2))

@@ -82,7 +82,7 @@ class LineTask:
             raise PowerdataError(
                 f"{dataset.root}: no image to train on has a line in it.\nLabel more shots, or split them another way."
             )
-        return LineExamples(images, settings)
+        return LineExamples(images, settings, [i for i, image in enumerate(coco.images) if not image.augmented])
 
     def loss(self, network: nn.Module, batch: Sequence[Tensor], settings: Settings) -> Tensor:
         pixels, truth, weight = batch

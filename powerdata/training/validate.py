@@ -136,6 +136,6 @@ def halves_of(dataset: Dataset, coco: Coco, seed: int) -> tuple[list[str], list[
             notify("One group holds most of the shots, so it is cut in two and the score may be too good.")
             groups = {}
     raise PowerdataError(
-        f"{dataset.root}: validation needs two different labelled photos at least, one to learn from and one to judge.\n"
+        f"{dataset.root}: validation needs two different labelled photos, one to learn from and one to judge.\n"
         "Label more shots."
     )

@@ -227,19 +227,17 @@ def test_weights_that_cannot_be_used_are_refused_and_leave_no_run(dataset, cli, 
 
 
 def test_the_papers_protocol_runs_from_the_documented_commands(cli, tmp_path):
-    synthetic.write_worksite(tmp_path / "photos", 12, size=(160, 120))
-    cli("convert", "photos", "-o", "site")
-    cli("clean", "site")
+    synthetic.write_worksite(tmp_path / "photos", 10, size=(320, 240))
+    cli("resize", "photos", "-o", "site", "--size", 1024, "--fit", "keep")
+    cli("clean", "site", "--apply", "--strict")
     cli("build", "site", "--ratio", "80:19:1", "--copies", 0, "--mosaic", 8, "--min-visible", 1, "--folds", 5)
-    cli("train", "site", "--model", "ms-rcnn-mirwm", "--recipe", "paper", "--fold", "all", "-o", "run", *QUICK)
+    for model in INSTANCE_MODELS:
+        cli("train", "site", "--recipe", "paper", "--fold", "all", "--model", model, "-o", model, *QUICK)
     data = powerdata.open_dataset("site")
     assert len(data.coco("train").images) == 9 * sum(place.split == "train" for place in data.places.values())
-    result = json.loads(cli("eval", "run", "--worst", 0, "--json").stdout)
-    assert len(result["folds"]) == 5
-    assert result["mask_ap"] == pytest.approx(np.mean([fold["mask_ap"] for fold in result["folds"]]))
-    assert result["deviation"]["mask_ap"] == pytest.approx(
-        np.std([fold["mask_ap"] for fold in result["folds"]], ddof=1)
-    )
+    rows = cli("eval", *INSTANCE_MODELS, "--worst", 0).stdout.splitlines()[1:4]
+    assert [row.split()[0] for row in rows] == list(INSTANCE_MODELS)
+    assert all("val of 5 folds" in row and row.count("+-") == 4 for row in rows)
 
 
 def test_validate_picks_an_instance_model_and_ranks_planted_mistakes_first(cli, tmp_path):

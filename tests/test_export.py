@@ -11,6 +11,7 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from making import write_shots
 from PIL import Image
 from pycocotools.coco import COCO
 
@@ -253,6 +254,30 @@ def test_verdicts_hold_before_the_next_build_and_only_labelme_gets_a_shot_to_rel
     for layout in FORMATS:
         names = " ".join(contents(powerdata.export(copy, format=layout, output=tmp_path / layout).output))
         assert (bad.id in names, wrong.id in names) == (False, layout == "labelme")
+
+
+def test_a_shot_that_a_build_left_out_for_relabelling_keeps_its_split_and_fold(cli, tmp_path):
+    write_shots(tmp_path / "source", 10)
+    cli("split", "source", "--folds", 2, "--workers", 1)
+    before = powerdata.open_dataset(tmp_path / "dataset")
+    cli("export", "--format", "labelme", "-o", "before")
+    marked = {place.split: before.shots[name] for name, place in before.places.items() if place.split != "val"}
+    write_verdicts(before.root, [Verdict(s.photo.digest, "relabel", s.id, s.labels) for s in marked.values()])
+    cli("build", "--workers", 1)
+    assert "no place" not in cli("export", "--format", "labelme", "-o", "after").stderr
+    assert contents(tmp_path / "after") == contents(tmp_path / "before")
+    cli("split", "after", "--lists", "after", "-o", "again", "--workers", 1)
+    again = powerdata.open_dataset(tmp_path / "again")
+    assert {split: again.places[shot.id].split for split, shot in marked.items()} == {"train": "train", "test": "test"}
+
+    cli("split", "--reshuffle", "--workers", 1)
+    assert "2 shots with no place" in cli("export", "--format", "labelme").stderr
+
+
+def test_a_folder_that_a_file_manager_has_looked_at_counts_as_empty(tmp_path):
+    (tmp_path / ".DS_Store").write_bytes(b"view")
+    write_folder(tmp_path, [("a", b"1")])
+    assert contents(tmp_path).items() >= {".DS_Store": b"view", "a": b"1"}.items()
 
 
 def test_a_folder_that_is_not_an_export_is_refused(odd, cli, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 import msgspec
 
 from powerdata.errors import PowerdataError
-from powerdata.files import OUTPUT_MARK, on_disk, read_stored, write_stored
+from powerdata.files import OUTPUT_MARK, is_empty_folder, on_disk, read_stored, write_stored
 from powerdata.progress import counted
 from powerdata.shots import digest
 
@@ -48,7 +48,8 @@ def write_folder(folder: Path, files: Iterable[tuple[str, bytes]]) -> int:
 def _earlier(folder: Path) -> dict[str, list[str]]:
     if (folder / FILE_NAME).is_file():
         return read_stored(folder / FILE_NAME, ExportManifest, FORMAT_VERSION).files
-    if folder.exists() and (not folder.is_dir() or any(path.name != _DRAFTS for path in folder.iterdir())):
+    only_drafts = folder.is_dir() and all(path.name == _DRAFTS for path in folder.iterdir())
+    if folder.exists() and not (is_empty_folder(folder) or only_drafts):
         raise PowerdataError(f"{folder}: it is not empty and not an earlier export.\nName a new folder with -o.")
     return {}
 

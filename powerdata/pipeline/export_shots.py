@@ -8,6 +8,7 @@ from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.export_images import Files, lines_of
 from powerdata.pipeline.lists import shots_of
+from powerdata.pipeline.split_types import Place
 from powerdata.progress import counted, notify, track
 from powerdata.shots import Shot
 
@@ -25,8 +26,11 @@ def labelme_photo(data: bytes) -> tuple[str, bytes]:
 
 
 def shot_lists(dataset: Dataset, ids: list[str]) -> dict[str, list[str]]:
-    """Return the shots of each list. A shot to relabel has no images, so this goes by where each shot was placed."""
-    places = {name: dataset.places[name] for name in ids if name in dataset.places}
+    """Return the shots of each list. A shot that was left out for relabelling goes where its seat is kept for it."""
+    seats = dataset.catalog.deal.seats if dataset.catalog.deal else []
+    kept = {seat.photo: Place(seat.group, *seat.side) for seat in sorted(seats, key=lambda seat: seat.present)}
+    found = {name: dataset.places.get(name) or kept.get(dataset.shots[name].photo.digest) for name in ids}
+    places = {name: place for name, place in found.items() if place and dataset.status[name] != "unlisted"}
     return {name: sorted(shots_of(name, places)) for name in dataset.lists() if name != "all"}
 
 
@@ -47,10 +51,19 @@ def labelme_files(dataset: Dataset, ids: list[str]) -> Files:
         yield shot.id + suffix, data
         yield f"{shot.id}.json", labelme_bytes(shot.shapes, beside, shot.photo.width, shot.photo.height)
     if pieced:
-        notify(f"The source is gone for {counted(pieced, 'shot')}; their photos are made from the dataset's images.")
+        notify(
+            f"Pieced together {counted(pieced, 'photo')} from the dataset's images, "
+            "because the source is gone or has changed since the last build."
+        )
     if lost:
         notify(f"Not exported, because neither the source nor the dataset has their pixels: {', '.join(lost)}.")
-    for name, members in shot_lists(dataset, ids).items():
+    lists = shot_lists(dataset, ids)
+    if lists and (unlisted := sorted(set(ids).difference(*lists.values()))):
+        notify(
+            f"Exported {counted(len(unlisted), 'shot')} with no place in the split, such as {unlisted[0]}. "
+            "`build --lists` leaves out a shot that is in no list."
+        )
+    for name, members in lists.items():
         yield f"{name}.txt", lines_of(members)
     yield "labels.txt", lines_of(category.name for category in dataset.classes)
 

@@ -52,6 +52,11 @@ def test_the_demo_stays_out_of_what_is_not_its_own(cli, tmp_path, name):
     assert set(tmp_path.rglob("*")) == before
 
 
+def test_the_demo_takes_a_folder_that_a_file_manager_has_looked_at(tmp_path):
+    (tmp_path / "Thumbs.db").touch()
+    assert powerdata.demo(output=tmp_path, worksites=True, workers=1).summary.shots == 60
+
+
 def test_the_samples_are_small_and_what_their_script_makes(tmp_path):
     runpy.run_path(SAMPLES / "make.py")["make"](tmp_path)
     made, kept = ({path.relative_to(root) for path in root.glob("[lew]*/**/*.*")} for root in (tmp_path, SAMPLES))

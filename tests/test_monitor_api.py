@@ -210,6 +210,12 @@ def test_a_folder_serves_one_monitor_at_a_time(monitor):
     assert monitor().post_image(BARE_HEAD).json["alarms"] == [2]
 
 
+def test_a_folder_that_a_file_manager_has_looked_at_takes_alarms(monitor, tmp_path):
+    (tmp_path / "alarms").mkdir()
+    (tmp_path / "alarms" / "desktop.ini").touch()
+    assert monitor().post_image(BARE_HEAD).json["alarms"] == [1]
+
+
 @pytest.mark.parametrize(
     ("script", "words"),
     [

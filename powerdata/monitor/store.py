@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from powerdata.errors import PowerdataError
-from powerdata.files import OUTPUT_MARK
+from powerdata.files import OUTPUT_MARK, is_empty_folder
 from powerdata.monitor.schema import Alarm, AlarmList
 
 FORMAT_VERSION = 1
@@ -39,7 +39,7 @@ class AlarmStore:
     def __init__(self, folder: Path) -> None:
         self.folder, self._lock = folder, threading.Lock()
         ours = (folder / DATABASE).is_file()
-        if not ours and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        if not ours and folder.exists() and not is_empty_folder(folder):
             raise PowerdataError(f"{folder}: it is not empty and holds no alarm records.\nName a new folder with -o.")
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as opened:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from powerdata import synthetic
 from powerdata.errors import PowerdataError
-from powerdata.files import OUTPUT_MARK, PathLike, write_whole
+from powerdata.files import OUTPUT_MARK, PathLike, is_empty_folder, write_whole
 from powerdata.pipeline.commands import build
 from powerdata.pipeline.dataset import open_dataset
 from powerdata.pipeline.demo_preview import preview
@@ -48,7 +48,7 @@ def demo(*, output: PathLike | None = None, worksites: bool = False, workers: in
 
 
 def _claim(root: Path) -> None:
-    if not (root / _MARK).exists() and root.exists() and (not root.is_dir() or any(root.iterdir())):
+    if not (root / _MARK).exists() and root.exists() and not is_empty_folder(root):
         raise PowerdataError(f"{root}: it is not empty and not an earlier demo.\nName a new folder with -o.")
     root.mkdir(parents=True, exist_ok=True)
     for mark in (_MARK, OUTPUT_MARK):

@@ -133,3 +133,9 @@ def test_bad_sources_are_named_and_nothing_is_written(cli, tmp_path, command):
     assert "a.json: " in cli(command, "photos", code=1).stderr
     assert "no such file" in cli(command, "absent", code=1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["photos"]
+
+
+@pytest.mark.parametrize("name", ["card.pdf", "card.json"])
+def test_a_report_is_not_written_under_the_name_of_another_format(aerial, cli, tmp_path, name):
+    assert ".html" in cli("report", aerial, "-o", tmp_path / name, code=2).stderr
+    assert not (tmp_path / name).exists()

@@ -9,7 +9,7 @@ import msgspec
 
 from powerdata.curate.suspects import read_suspects, shortlist
 from powerdata.curate.verdicts import in_force, read_verdicts
-from powerdata.errors import Finding, PowerdataError
+from powerdata.errors import Finding, PowerdataError, UsageError
 from powerdata.files import PathLike, as_text, write_whole
 from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.recipe import Resizing, Tiling
@@ -42,6 +42,8 @@ def report(*paths: PathLike, output: PathLike | None = None) -> Report:
         raise PowerdataError(
             f"{path}: it is not a report as powerdata wrote it, and was left alone.\nName another file with -o."
         )
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise UsageError(f"-o {path}: a report is an HTML file, so end its name in .html.")
     data = _sealed(_page(dataset).encode(errors="backslashreplace"))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, data)

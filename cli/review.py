@@ -48,7 +48,8 @@ def annotate(dataset: Path | None, list_only: bool, as_json: bool) -> None:
     if list_only and rows:
         show_table(["waits as", "photo"], rows, left=2)
     elif not rows:
-        click.echo("No shot is marked `relabel`, and every photo has an annotation.")
+        click.echo("No shot is marked `relabel`, and the last build found no unlabelled photo.")
+        click.echo("If you have added photos since, run `powerdata build` first.")
     for path in result.saved:
         click.echo(f"Saved {path}")
     if result.saved:

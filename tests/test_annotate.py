@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from making import encoded, ground, write_shots
 from PIL import Image
 
 import powerdata
@@ -165,3 +166,12 @@ def test_what_stands_in_the_way_is_named(tmp_path, cli, monkeypatch):
     assert 'pip install ".[annotate]"' in cli("annotate", code=1).stderr
     shutil.rmtree(tmp_path / "source")
     assert "the sources lack 1 photo" in cli("annotate", code=1).stderr
+
+
+def test_a_photo_added_since_the_last_build_is_not_said_to_be_labelled(cli, tmp_path):
+    write_shots(tmp_path / "source", 1)
+    cli("convert", "source")
+    (tmp_path / "source" / "new.jpg").write_bytes(encoded(ground("new")))
+    assert "run `powerdata build` first" in cli("annotate", "--list").stdout
+    cli("build")
+    assert "new.jpg" in cli("annotate", "--list").stdout

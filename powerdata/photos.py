@@ -98,6 +98,9 @@ def read_photo(path: Path) -> Pixels:
         return decode(path.read_bytes())
     except Unreadable as error:
         raise PowerdataError(str(error.at(str(path)))) from None
+    except FileNotFoundError:
+        cure = "Put it back. If it is a dataset's image, `powerdata build` writes it again from the sources."
+        raise PowerdataError(f"{path}: the file is missing.\n{cure}") from None
 
 
 def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:

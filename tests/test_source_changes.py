@@ -189,3 +189,11 @@ def test_our_own_tiles_are_not_split_again():
     assert powerdata.convert("dataset/annotations/all.json", output="copy").images == len(tree("dataset/images"))
     with pytest.raises(powerdata.PowerdataError, match="would leak"):
         powerdata.split("copy")
+
+
+def test_pre_labels_bring_their_photos_in_as_unlabelled():
+    powerdata.convert(write_shots("source", 1))
+    photo = save("photos/new.jpg", encoded(ground("new")))
+    save("predicted/new.json", labelme([shape()], "../photos/new.jpg", flags={"unreviewed": True}))
+    assert powerdata.build("predicted").left_out == {"unlabelled": 1}
+    assert powerdata.open_dataset().unlabelled == [photo.resolve()]

@@ -111,6 +111,11 @@ class _Reader:
         winners = list(self._winners([claim for claim in claims if not claim.entry.unreviewed]))
         self.spoken_for.update(path for claim in winners for path in claim.candidates)
         empty = list(self._unlabelled({path for claim in claims for path in claim.candidates}))
+        # The photo of a pre-label waits for a person too, wherever it lies.
+        for claim in claims:
+            if claim.entry.unreviewed and claim.candidates and claim.subject not in self.spoken_for:
+                self.spoken_for.add(claim.subject)
+                self.sources[claim.source].unlabelled.append(os.fsencode(self._under(claim.source, claim.subject)))
         wanted = [path for claim in winners for path in claim.candidates] + [path for _, path in empty]
         headers = {
             path: self.damaged.get(header.digest, header) if isinstance(header, Photo) else header

@@ -64,7 +64,8 @@ def train(dataset: Path | None, fold: Any, as_json: bool, **options: Any) -> Non
     if len(rows) > 1:
         rows.append(["mean", "", "", *_cells(names, result.mean, result.deviation)])
     show_table(["run", "steps", "seconds", *(f"val {name}" if name == names[0] else name for name in names)], rows)
-    return click.echo(f"Next: powerdata eval {result.run}")
+    step = f"eval {result.run}" if result.held_out else f"predict {result.run} PHOTOS"
+    return click.echo(f"Next: powerdata {step}")
 
 
 @click.command("eval")
@@ -135,8 +136,11 @@ def validate(paths: tuple[Path, ...], top: int, as_json: bool, **options: Any) -
         click.echo("\nLook at these labels first. `powerdata report` and `powerdata review` show them.")
         rows = [[each.shot, each.kind, _place(each.where), f"{each.score:.2f}", each.reason] for each in suspects]
         show_table(["shot", "label", "where", "score", "why"], rows, left=5)
-    elif top:
+    elif top and not result.unjudged:
         click.echo("\nNo shot's labels disagree much with the model.")
+    if result.unjudged:
+        click.echo(f"\nThe model learnt too little, so it cannot judge {result.unjudged:,} of the shots.")
+        click.echo("Give it more time with --minutes, or label more shots.")
     return None
 
 

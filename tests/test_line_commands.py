@@ -13,6 +13,7 @@ from line_scenes import QUICK, box, photo_of, wire, write_shot, write_shots
 
 import powerdata
 from powerdata.curate.suspects import read_suspects
+from powerdata.curate.verdicts import Verdict, write_verdicts
 from powerdata.photos import encode, read_photo
 
 torch = pytest.importorskip("torch")
@@ -194,7 +195,8 @@ def test_two_processes_on_the_cpu_share_an_epoch(cli, dataset):
 
 def test_the_papers_recipe_is_one_option_and_an_unsplit_dataset_trains(cli, dataset):
     cli("convert", dataset.parent / "source", "-o", "unsplit")
-    assert "not split" in cli("train", "unsplit", "--recipe", "paper", "--size", 64, "--steps", 2, "-o", "run").stderr
+    result = cli("train", "unsplit", "--recipe", "paper", "--size", 64, "--steps", 2, "-o", "run")
+    assert "not split" in result.stderr and "Next: powerdata predict" in result.stdout
     run = read_run(Path("run"))
     assert (run.settings.rate, run.settings.batch, run.settings.loss, run.validation) == (1e-4, 4, "hybrid", {})
     assert TASK.settings("gunets", paper=True, gpu=False).epochs == 80
@@ -216,6 +218,7 @@ def test_the_papers_recipe_is_one_option_and_an_unsplit_dataset_trains(cli, data
         (["train", "-o", "run", "--steps", 7, *FLAGS], 1, "steps 120, not 7"),
         (["train", "source"], 1, "not a dataset"),
         (["eval", "source"], 1, "not a run"),
+        (["eval", "run", "source"], 1, "powerdata convert"),
         (["eval", "run", "--split", "tests"], 1, "no list"),
         (["predict", "run"], 2, "name the photos"),
         (["predict", "run", "absent"], 1, "no such file"),
@@ -276,6 +279,9 @@ def test_predict_keeps_photos_of_one_name_apart_and_goes_on_past_a_damaged_one(c
     Path("day1/DJI_0000.jpg").write_bytes(Path("day1/DJI_0001.jpg").read_bytes()[:700])
     assert "DJI_0000.jpg" in cli("predict", run, "day1", "day2", code=1).stderr
     assert sorted(path.name for path in Path("predictions/masks").glob("*.png")) == ["DJI_0001-2.png", "DJI_0001.png"]
+    cli("predict", run, "day2", "-o", "twice")
+    assert printed(cli("predict", run, "day1/DJI_0001.jpg", "-o", "twice", "--json"))["labels_kept"] == 0
+    assert len(list(Path("twice/labels").glob("*.json"))) == 2
 
 
 def test_predict_on_a_dataset_takes_its_unlabelled_photos(cli, own):
@@ -318,7 +324,54 @@ def test_validate_points_at_missing_shifted_and_spurious_labels(cli, tmp_path):
         (kind, kind) for kind in ("missing", "shifted", "spurious")
     }
     assert [each.shot for each in read_suspects(Path("dataset"))] == [each["shot"] for each in result["suspects"]]
-    assert "Look at these labels first" in cli("validate", "--steps", 1, *FLAGS).stdout
+    assert "Look at these labels first" in cli("validate", "--steps", 40, *FLAGS).stdout
+
+
+def test_a_model_that_learnt_nothing_judges_nothing(cli, own):
+    assert "cannot judge 12 of the shots" in cli("validate", "--steps", 1, *FLAGS).stdout
+    assert read_suspects(Path("dataset")) == []
+
+
+def test_a_verdict_counts_before_the_next_build(cli, own):
+    data = powerdata.open_dataset()
+    shot = data.shots[data.coco("train").images[0].shots[0]]
+    write_verdicts(data.root, [Verdict(shot.photo.digest, "reject", shot.id)])
+    cli("train", "--steps", 1, *FLAGS, "-o", "new")
+    assert set(read_run(Path("run")).trained_on) - set(read_run(Path("new")).trained_on) == {shot.photo.digest}
+    assert len(printed(cli("validate", "--steps", 1, *FLAGS, "--json"))["suspects"]) == 11
+
+
+def test_a_moved_run_is_scored_only_on_its_own_dataset(cli, own):
+    Path("far").mkdir()
+    shutil.move("run", "far")
+    cli("eval", "far/run", "--worst", 0)
+    cli("tile", "dataset", "--size", 96)
+    assert "no longer at" in cli("eval", "far/run", code=1).stderr
+
+
+def test_a_deleted_image_names_the_cure(cli, own):
+    data = powerdata.open_dataset()
+    data.image_path(data.coco("train").images[0]).unlink()
+    assert "powerdata build" in cli("train", code=1).stderr
+
+
+def test_predict_keeps_an_edited_mask_and_never_mixes_models(cli, own):
+    cli("predict", "run", "source/shot0.png")
+    Path("predictions/masks/shot0.png").write_bytes(b"edited")
+    assert "kept as it is" in cli("predict", "run", "source/shot0.png").stderr
+    assert Path("predictions/masks/shot0.png").read_bytes() == b"edited"
+    cli("train", "--steps", 1, *FLAGS, "-o", "new")
+    assert "another model" in cli("predict", "new", "source/shot0.png", code=1).stderr
+
+
+def test_an_instance_model_keeps_earlier_results_and_needs_a_class_it_knows(cli, own):
+    cli("train", "--model", "mask-rcnn", "--backbone", "tiny", "--size", 64, "--steps", 1, "-o", "boxes")
+    for photo in ("shot0.png", "shot1.png"):
+        cli("predict", "boxes", Path("source", photo))
+    assert "shot0" in Path("predictions/images.json").read_text()
+    assert "shot1" in Path("predictions/results-2/images.json").read_text()
+    cli("build", "dataset", "--rename", "cable=rope")
+    assert "none of the classes" in cli("eval", "boxes", code=1).stderr
 
 
 def test_validate_keeps_groups_whole_and_needs_two_photos(cli, tmp_path):

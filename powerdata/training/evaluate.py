@@ -12,16 +12,15 @@ import torch
 
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike, on_disk
-from powerdata.formats.coco_types import Coco
 from powerdata.photos import encode
-from powerdata.pipeline.dataset import Dataset, find_dataset, open_dataset
+from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, open_dataset
 from powerdata.progress import counted, notify
 from powerdata.shots import Pixels
-from powerdata.training.lists import list_names, mean_and_deviation, part_of, shots_of
+from powerdata.training.lists import list_names, mean_and_deviation, part_of, shots_of, usable
 from powerdata.training.outputs import PICTURE_SIDE, shapes_of, write_output
 from powerdata.training.predictor import Predictor, load_predictor
 from powerdata.training.run import RECORD, Run, fold_folders, read_run
-from powerdata.training.task import Scores
+from powerdata.training.task import LINE_MODELS, Scores, task_of
 from powerdata.viewers.overlay import overlay
 
 TIMED_SIDE = 512
@@ -75,7 +74,12 @@ def evaluate(
 ) -> Evaluation:
     """Score runs. The dataset, which may also be the last of `paths`, is by default the one each was trained on."""
     folders = [Path(path) for path in paths]
-    if dataset is None and len(folders) > 1 and not _is_run(folders[-1]) and find_dataset(folders[-1]):
+    if dataset is None and len(folders) > 1 and not _is_run(folders[-1]):
+        if not find_dataset(folders[-1]):
+            raise PowerdataError(
+                f"{folders[-1]}: it is neither a run nor a dataset.\n"
+                "Make a dataset of labelled photos with `powerdata convert`, then score it with --split all."
+            )
         dataset = folders.pop()
     if not folders or worst < 0:
         raise UsageError("name a run to score." if not folders else "--worst must be 0 or more.")
@@ -95,10 +99,15 @@ def _is_run(folder: Path) -> bool:
 
 def _list_for(folder: Path, path: PathLike | None, split: str | None) -> tuple[Dataset, str]:
     run = read_run(folder)
-    own = folder / on_disk(run.dataset)
-    dataset = open_dataset(own if path is None and own.is_dir() else path)
+    dataset = _own_dataset(folder, run) if path is None else open_dataset(path)
+    names = {name.casefold() for name in task_of(run.settings.model).classes(dataset)}
+    if run.settings.model not in LINE_MODELS and names.isdisjoint(name.casefold() for name in run.classes):
+        raise PowerdataError(
+            f"{dataset.root}: it has none of the classes that {folder} knows ({', '.join(run.classes)}).\n"
+            "Give its classes those names with `powerdata build --rename OLD=NEW`."
+        )
     name = _list_name(run, dataset, split)
-    shots = shots_of(part_of(dataset.coco(name)))
+    shots = shots_of(part_of(usable(dataset, name)))
     if not shots:
         raise PowerdataError(f"{dataset.root}: the {name} list is empty.\nChoose another with --split.")
     digests = set(run.trained_on)
@@ -114,6 +123,16 @@ def _list_for(folder: Path, path: PathLike | None, split: str | None) -> tuple[D
     if path is None and dataset.fingerprint != run.fingerprint:
         notify(f"{folder}: the dataset has changed since this run, so scores from before do not compare with these.")
     return dataset, name
+
+
+def _own_dataset(folder: Path, run: Run) -> Dataset:
+    """Return the dataset that a run was trained on: where it was, or else here if that one is the very same."""
+    own = Path(absolute(on_disk(run.dataset), folder))
+    if own.is_dir() and find_dataset(own):
+        return open_dataset(own)
+    if (here := find_dataset()) and (dataset := open_dataset(here)).fingerprint == run.fingerprint:
+        return dataset
+    raise PowerdataError(f"{folder}: its dataset is no longer at {own}.\nName it: powerdata eval RUN DATASET")
 
 
 def _list_name(run: Run, dataset: Dataset, split: str | None) -> str:
@@ -132,9 +151,7 @@ def _list_name(run: Run, dataset: Dataset, split: str | None) -> str:
 @torch.no_grad()
 def _scored(folder: Path, dataset: Dataset, name: str, worst: int, device: str | None) -> RunScores:
     predictor = load_predictor(folder, device)
-    # This refuses a dataset that has no class for this kind of model.
-    predictor.task.classes(dataset)
-    coco: Coco = part_of(dataset.coco(name))
+    coco = part_of(usable(dataset, name))
     scored = predictor.task.score(predictor, dataset, coco)
     shots = shots_of(coco)
     ranked = sorted((shot for shot in scored.errors if scored.errors[shot] > 0), key=lambda shot: -scored.errors[shot])

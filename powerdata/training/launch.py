@@ -19,7 +19,7 @@ from powerdata.pipeline.dataset import Dataset, open_dataset
 from powerdata.progress import counted, log, notify
 from powerdata.training.curves import write_curves
 from powerdata.training.devices import Team
-from powerdata.training.lists import list_names, part_of, shots_of
+from powerdata.training.lists import list_names, part_of, shots_of, usable
 from powerdata.training.loop import Training
 from powerdata.training.predictor import Predictor
 from powerdata.training.run import CHECKPOINT, WEIGHTS, Run, write_run
@@ -115,7 +115,7 @@ def seconds_per_image(predictor: Predictor, dataset: Dataset, coco: Coco) -> flo
 def _carry_out(job: Job, team: Team, workers: int | None, started: float) -> None:
     dataset, run, folder = open_dataset(job.dataset), job.run, job.folder
     train_list, val_list = list_names(dataset, run.fold)
-    training = prepared(dataset, dataset.coco(train_list), run, team, folder)
+    training = prepared(dataset, usable(dataset, train_list), run, team, folder)
     training.started, training.workers, training.reserve = started, workers, CLOSING_SECONDS
     # Every process has looked at the folder before one of them writes to it.
     team.wait()
@@ -128,7 +128,7 @@ def _carry_out(job: Job, team: Team, workers: int | None, started: float) -> Non
             f"Training {run.settings.model} on the {images} of the {train_list} list, on {team.device}, in {folder}."
         )
 
-    whole = final = dataset.coco(val_list) if val_list and team.leads else None
+    whole = final = usable(dataset, val_list) if val_list and team.leads else None
 
     @torch.no_grad()
     def score(coco: Coco) -> Scores:

@@ -59,7 +59,7 @@ class LineExamples:
 
     def _crop(self, index: int, random: np.random.Generator) -> tuple[Pixels, Pixels]:
         if self.varied and self.plain and index not in self._plain_set and random.random() < REDRAWN:
-            index = self.plain[random.integers(len(self.plain))]
+            index = self.plain[int(random.integers(len(self.plain)))]
         pixels, mask, aims = self._load(index)
         matrix = self._placement(np.array(mask.shape[::-1]), aims, random)
         size = self.size, self.size

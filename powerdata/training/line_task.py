@@ -17,17 +17,19 @@ from powerdata.models.line_losses import LOSSES
 from powerdata.models.line_networks import NETWORKS, STRIDE
 from powerdata.photos import encode_mask
 from powerdata.pipeline.dataset import Dataset
+from powerdata.progress import notify
 from powerdata.shots import Pixels
 from powerdata.training.line_audit import disagreement
-from powerdata.training.line_examples import Labelled, LineExamples
+from powerdata.training.line_examples import CACHE_BYTES, Labelled, LineExamples
 from powerdata.training.line_images import line_images, whole_shots
 from powerdata.training.line_scores import Counts, count, pooled
 from powerdata.training.line_windows import Chances, line_chances
-from powerdata.training.outputs import write_output
+from powerdata.training.outputs import add_output
 from powerdata.training.predictor import Predictor
 from powerdata.training.run import Settings
 from powerdata.training.task import Detection, Disagreement, Scored, Task
 
+LARGE_IMAGE = 2_000_000
 SPECK = 16
 """Pieces of fewer pixels stay in the mask, but are not worth an object of their own."""
 
@@ -82,6 +84,9 @@ class LineTask:
             raise PowerdataError(
                 f"{dataset.root}: no image to train on has a line in it.\nLabel more shots, or split them another way."
             )
+        pixels = [image.width * image.height for image in coco.images]
+        if 4 * sum(pixels) > CACHE_BYTES and sum(pixels) / len(pixels) > LARGE_IMAGE:
+            notify("Each crop means decoding a large image. After `powerdata tile`, training is many times as fast.")
         return LineExamples(images, settings, [i for i, image in enumerate(coco.images) if not image.augmented])
 
     def loss(self, network: nn.Module, batch: Sequence[Tensor], settings: Settings) -> Tensor:
@@ -105,7 +110,7 @@ class LineTask:
     def outputs(self, predictor: Predictor, folder: Path) -> Iterator[Callable[[str, Pixels, str], list[Detection]]]:
         def detect(name: str, pixels: Pixels, _: str) -> list[Detection]:
             chances = line_chances(predictor, pixels)
-            write_output(folder / "masks", f"{name}.png", encode_mask(_mask(chances)))
+            add_output(folder / "masks", f"{name}.png", encode_mask(_mask(chances)))
             return _pieces(chances, predictor.classes[0])
 
         yield detect

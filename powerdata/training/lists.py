@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
+from powerdata.curate.verdicts import in_force, read_verdicts
+from powerdata.errors import PowerdataError
 from powerdata.formats.coco_types import Coco
 from powerdata.pipeline.dataset import Dataset
 from powerdata.training.task import Scores
@@ -15,6 +17,16 @@ def list_names(dataset: Dataset, fold: int | None) -> tuple[str, str | None]:
     if fold is not None:
         return f"fold{fold}_train", f"fold{fold}_val"
     return ("train", "val" if "val" in dataset.lists() else None) if "train" in dataset.lists() else ("all", None)
+
+
+def usable(dataset: Dataset, name: str = "all") -> Coco:
+    """Return a list without the shots that were given a verdict since the last build. Its images must be there."""
+    coco = dataset.coco(name)
+    verdicts = in_force(read_verdicts(dataset.root), list(dataset.shots.values()))
+    coco = part_of(coco, set(shots_of(coco)) - verdicts.keys(), augmented=True)
+    if gone := next((path for path in map(dataset.image_path, coco.images) if not path.is_file()), None):
+        raise PowerdataError(f"{gone}: the image is missing.\nRun `powerdata build` to write it again.")
+    return coco
 
 
 def shots_of(coco: Coco) -> list[str]:

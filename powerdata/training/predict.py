@@ -1,25 +1,39 @@
 """The `predict` command: overlays and pre-labels for new photos, and the model as ONNX."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import torch
 
 from powerdata.errors import Finding, PowerdataError, Unreadable, UsageError
-from powerdata.files import OUTPUT_MARK, PathLike, as_text, on_disk, read_stored, relative, write_stored
+from powerdata.files import (
+    OUTPUT_MARK,
+    PathLike,
+    as_text,
+    is_empty_folder,
+    on_disk,
+    read_stored,
+    relative,
+    write_stored,
+)
 from powerdata.formats.discover import photos_under
 from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.photos import decode, encode
 from powerdata.pipeline.dataset import absolute, find_dataset, open_dataset
-from powerdata.progress import counted, track
+from powerdata.progress import counted, notify, track
+from powerdata.shots import digest
 from powerdata.training.onnx_export import export_onnx
-from powerdata.training.outputs import PICTURE_SIDE, shapes_of, write_output
+from powerdata.training.outputs import PICTURE_SIDE, add_output, shapes_of, write_output
 from powerdata.training.predictor import Predictor, load_predictor
+from powerdata.training.run import WEIGHTS
 from powerdata.viewers.overlay import overlay
 
 FORMAT_VERSION = 1
 RECORD = "predictions.json"
+COCO_INDEX = "images.json"
 OUTLINE_TOLERANCE = 1.0
 """How far a pre-label may stray from the mask's staircase of pixels, so that a person can drag its few vertices."""
 
@@ -31,6 +45,8 @@ class Predictions(msgspec.Struct, kw_only=True):
     model: str
     fingerprint: str
     """Of the dataset that the model was trained on."""
+    weights: str
+    """A digest of the weights, so that one folder never mixes two models."""
     labels: str = "model-labelled"
 
 
@@ -66,21 +82,25 @@ def predict(
         raise UsageError("name the photos to predict on, or a file to export to with --onnx.")
     predictor = load_predictor(run, device)
     result = Predicted()
-    photos = _photos(paths)
     folder = Path("predictions" if output is None else output)
+    photos = _named(_photos(paths), folder / "labels")
+    weights = digest(Path(run, WEIGHTS).read_bytes())
+    record = Predictions(model=predictor.run.settings.model, fingerprint=predictor.run.fingerprint, weights=weights)
     if photos:
-        _require_ours(folder)
+        _require_ours(folder, record)
     if onnx is not None:
         result.onnx = export_onnx(predictor, Path(onnx))
     if photos:
         result.output = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        write_stored(folder / RECORD, record)
+        (folder / OUTPUT_MARK).touch()
         if findings := _predict_all(predictor, photos, folder, result):
             raise PhotosSkipped(findings, result)
     return result
 
 
-def _photos(paths: Sequence[PathLike]) -> dict[str, Path]:
-    """Return each photo under a name that no other has, even on a disk that ignores case."""
+def _photos(paths: Sequence[PathLike]) -> list[tuple[str, Path]]:
     found: list[tuple[str, Path]] = []
     for path in paths:
         if Path(path).is_dir() and (root := find_dataset(path)):
@@ -93,11 +113,16 @@ def _photos(paths: Sequence[PathLike]) -> dict[str, Path]:
             raise PowerdataError(f"{path}: there is no photo in it.\nName a photo, or a folder of photos.")
         else:
             found += own
+    return found
+
+
+def _named(found: list[tuple[str, Path]], labels: Path) -> dict[str, Path]:
+    """Give each photo a name that no other has, in this call or an earlier one, even on a disk that ignores case."""
     named: dict[str, Path] = {}
     taken: set[str] = set()
     for photo, name in {photo: name for name, photo in found}.items():
         free, number = name, 1
-        while free.casefold() in taken:
+        while free.casefold() in taken or _labels_another(labels / on_disk(f"{free}.json"), photo):
             number += 1
             free = f"{name}-{number}"
         taken.add(free.casefold())
@@ -105,14 +130,23 @@ def _photos(paths: Sequence[PathLike]) -> dict[str, Path]:
     return named
 
 
+def _labels_another(label: Path, photo: Path) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        return not photo.samefile(label.parent / on_disk(json.loads(label.read_bytes())["imagePath"]))
+    return False
+
+
 def _way(folder: Path, photo: Path) -> str:
     return as_text(relative(absolute(photo), absolute(folder)))
 
 
-def _require_ours(folder: Path) -> None:
+def _require_ours(folder: Path, record: Predictions) -> None:
     if (folder / RECORD).is_file():
-        read_stored(folder / RECORD, Predictions, FORMAT_VERSION)
-    elif folder.is_file() or any(folder.glob("*")):
+        if read_stored(folder / RECORD, Predictions, FORMAT_VERSION) != record:
+            raise PowerdataError(
+                f"{folder}: it holds another model's predictions.\nName another folder with -o. Nothing was changed."
+            )
+    elif folder.exists() and not is_empty_folder(folder):
         raise PowerdataError(
             f"{folder}: it is not empty, and not the output of `predict`.\n"
             "Name another folder with -o. Nothing was changed."
@@ -121,22 +155,24 @@ def _require_ours(folder: Path) -> None:
 
 @torch.no_grad()
 def _predict_all(predictor: Predictor, photos: dict[str, Path], folder: Path, result: Predicted) -> list[Finding]:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_stored(
-        folder / RECORD, Predictions(model=predictor.run.settings.model, fingerprint=predictor.run.fingerprint)
-    )
-    (folder / OUTPUT_MARK).touch()
-    findings = []
-    with predictor.task.outputs(predictor, folder) as detect:
+    findings, own, calls = [], folder, 1
+    # COCO results cover one call, so a later call puts its own beside the earlier ones.
+    while (own / COCO_INDEX).exists():
+        calls += 1
+        own = folder / f"results-{calls}"
+    if own != folder:
+        own.mkdir(exist_ok=True)
+        notify(f"{folder} has COCO results already, so the new ones go to {own}.")
+    with predictor.task.outputs(predictor, own) as detect:
         for name, photo in track(photos.items(), "Predicting", len(photos)):
             try:
                 pixels = decode(photo.read_bytes())
             except Unreadable as error:
                 findings.append(error.at(as_text(photo)))
                 continue
-            detections = detect(name, pixels, _way(folder, photo))
+            detections = detect(name, pixels, _way(own, photo))
             picture = overlay(pixels, shapes_of(detections), predictor.classes, max_side=PICTURE_SIDE)
-            write_output(folder / "overlays", f"{name}.jpg", encode(picture))
+            add_output(folder / "overlays", f"{name}.jpg", encode(picture))
             label = folder / "labels" / on_disk(f"{name}.json")
             if label.exists():
                 result.labels_kept += 1

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import msgspec
 
 from powerdata.errors import PowerdataError, UsageError
-from powerdata.files import OUTPUT_MARK, PathLike, as_text, relative
+from powerdata.files import OUTPUT_MARK, PathLike, as_text, is_empty_folder, relative
 from powerdata.pipeline.dataset import Dataset, absolute, open_dataset
 from powerdata.progress import notify
-from powerdata.training.lists import digests_of, list_names, mean_and_deviation
-from powerdata.training.run import RECORD, Run, Settings, fold_folders, read_run
+from powerdata.training.lists import digests_of, list_names, mean_and_deviation, usable
+from powerdata.training.run import RECORD, Run, Settings, read_run
 from powerdata.training.task import Scores, Task, default_model, task_of
 
 _LENGTHS = ("epochs", "steps", "minutes")
@@ -32,6 +32,8 @@ class Trained(msgspec.Struct):
     run: Path
     model: str
     fingerprint: str
+    held_out: bool
+    """Whether the dataset has shots that are left to score the model on."""
     runs: list[TrainedRun]
     mean: Scores
     """Of the validation scores, over the folds."""
@@ -90,7 +92,8 @@ def train(
         run = read_run(home)
         results.append(TrainedRun(home, run.fold, run.steps, run.seconds, run.validation))
     mean, deviation = mean_and_deviation([result.validation for result in results])
-    return Trained(folder, model, data.fingerprint, results, mean, deviation)
+    held_out = not digests_of(data, data.coco()).issubset(runs[0].trained_on)
+    return Trained(folder, model, data.fingerprint, held_out, results, mean, deviation)
 
 
 def settings_for(task: Task, model: str, recipe: str, gpu: bool, options: dict[str, Any]) -> Settings:
@@ -132,7 +135,7 @@ def _planned(data: Dataset, settings: Settings, classes: list[str], fold: int | 
         notify(
             "The dataset is not split, so every shot is trained on and none is left to score. See `powerdata split`."
         )
-    seen = digests_of(data, data.coco(name))
+    seen = digests_of(data, usable(data, name))
     if not seen:
         raise PowerdataError(f"{data.root}: the {name} list is empty.\nGive it a share with `powerdata split --ratio`.")
     return Run(
@@ -166,15 +169,17 @@ def _obstacle(folder: Path, runs: list[Run], nested: bool) -> str | None:
     """Say why the runs cannot be written to a folder or resumed there."""
     if folder.is_file():
         return "it is a file"
-    if nested and not fold_folders(folder) and any(path.name != "fold1" for path in folder.glob("*")):
+    if nested and folder.exists() and not (is_empty_folder(folder) or any(folder.glob(f"fold*/{OUTPUT_MARK}"))):
         return "it is not empty, and not a run over all folds"
     for home, run in zip(_homes(folder, runs, nested), runs, strict=True):
         if not (home / RECORD).exists():
-            if any(path.name != OUTPUT_MARK and path.suffix != ".part" for path in home.glob("*")):
+            # A kill before run.json was written leaves only hidden files of ours.
+            begun = (home / OUTPUT_MARK).exists() and not any(home.glob("[!.]*"))
+            if home.exists() and not (is_empty_folder(home) or begun):
                 return "it is not empty, and not a run"
             continue
         stored = read_run(home)
-        if stored.fingerprint != run.fingerprint:
+        if (stored.fingerprint, stored.trained_on) != (run.fingerprint, run.trained_on):
             return "it holds a run on another dataset, or the dataset has changed since"
         old, new = ({**msgspec.structs.asdict(each.settings), "fold": each.fold} for each in (stored, run))
         if changes := [f"{name} {old[name]}, not {new[name]}" for name in old if old[name] != new[name]]:

@@ -17,12 +17,14 @@ from powerdata.pipeline.commands import build
 from powerdata.pipeline.dataset import Dataset, find_dataset, open_dataset
 from powerdata.progress import counted, notify
 from powerdata.shots import digest_of
-from powerdata.training.lists import mean_and_deviation, part_of, shots_of
+from powerdata.training.lists import mean_and_deviation, part_of, shots_of, usable
 from powerdata.training.run import Run
 from powerdata.training.task import Scores, default_model, task_of
 from powerdata.training.train import settings_for
 
 MINUTES = 5.0
+LEAST_SCORE = 0.1
+"""A model that scores less disagrees with right labels as much as with wrong ones."""
 LEAST_HALF = 0.25
 """The least share of the shots that one half may hold."""
 
@@ -39,6 +41,8 @@ class Validated(msgspec.Struct, kw_only=True):
     deviation: Scores
     findings: list[Finding]
     """The warnings and notes of `check`."""
+    unjudged: int
+    """How many shots fell to a model that learnt too little. They come last, and are not stored."""
     suspects: list[Suspect]
     """Every shot, worst first."""
 
@@ -71,7 +75,7 @@ def validate(
         raise UsageError(f"{root} is a dataset already, so name it alone, with no -o and no source.")
     dataset = open_dataset(root or build(*paths, output=output).dataset)
     findings = _checked(dataset)
-    coco = dataset.coco()
+    coco = usable(dataset)
     halves = halves_of(dataset, coco, options.get("seed") or 0)
     model = model or default_model(dataset)
     task = task_of(model)
@@ -85,15 +89,17 @@ def validate(
     settings = settings_for(task, model, "default", place.type == "cuda", options)
     run = Run(settings=settings, classes=task.classes(dataset), framing=dataset.recipe.framing)
     audits = list(cross_audit(dataset, coco, halves, run, place, started))
-    suspects = ranked(
-        Suspect.of(dataset.shots[shot], found.score, found.kind, found.where, found.detail)
-        for audit in audits
-        for shot, found in audit.disagreements.items()
-    )
-    write_suspects(dataset.root, suspects, model=model, fingerprint=dataset.fingerprint)
+    judged: list[Suspect] = []
+    unjudged: list[Suspect] = []
+    for audit in audits:
+        for shot, found in audit.disagreements.items():
+            if (audit.scores[task.headline] or 0) < LEAST_SCORE:
+                unjudged.append(Suspect.of(dataset.shots[shot], 0, reason="The model learnt too little to judge it."))
+            else:
+                judged.append(Suspect.of(dataset.shots[shot], found.score, found.kind, found.where, found.detail))
+    if judged:
+        write_suspects(dataset.root, judged, model=model, fingerprint=dataset.fingerprint)
     scores, deviation = mean_and_deviation([audit.scores for audit in audits])
-    if (scores[task.headline] or 0) < 0.1:
-        notify("The models learnt little, so the ranking says little. Give them more time with --minutes.")
     return Validated(
         dataset=dataset.root,
         fingerprint=dataset.fingerprint,
@@ -103,7 +109,8 @@ def validate(
         scores=scores,
         deviation=deviation,
         findings=findings,
-        suspects=suspects,
+        unjudged=len(unjudged),
+        suspects=ranked(judged) + ranked(unjudged),
     )
 
 

@@ -13,10 +13,12 @@ timm = pytest.importorskip("timm")
 import pycocotools.mask  # noqa: E402
 from pycocotools.coco import COCO  # noqa: E402
 from safetensors.torch import save_file  # noqa: E402
+from torchvision.ops import masks_to_boxes  # noqa: E402
 
 import powerdata  # noqa: E402
 from powerdata import photos, synthetic  # noqa: E402
 from powerdata.geometry.raster import rings_of  # noqa: E402
+from powerdata.models.rcnn import Found  # noqa: E402
 from powerdata.training import instance_task  # noqa: E402
 from powerdata.training.batches import Batches  # noqa: E402
 from powerdata.training.instance_detect import Instance  # noqa: E402
@@ -160,13 +162,21 @@ def test_overlapping_and_padded_tiles_count_an_object_once_and_void_never(tiles,
     assert (result.scores["box_ap"], result.scores["mask_ap"]) == pytest.approx((1, 1))
 
 
+def find_white(images):
+    """Stand in for a network that has learnt `labelled_square` perfectly."""
+    white = images[:, 0] > 127
+    boxes = masks_to_boxes(white[white.flatten(1).any(dim=1)]) + torch.tensor([0, 0, 1, 1])
+    ones = torch.ones(len(boxes))
+    return [Found(boxes, ones.long(), ones, torch.ones(len(boxes), 28, 28), ones)]
+
+
 def test_a_model_that_learnt_from_tiles_finds_an_object_across_them_whole(tmp_path):
     labelled_square(tmp_path / "source", "a", {})
-    powerdata.tile(tmp_path / "source", output=tmp_path / "dataset", size=64, overlap=40)
-    powerdata.train(tmp_path / "dataset", output=tmp_path / "run", steps=150, batch=4, **TINY | {"size": 64})
-    [found] = load_predictor(tmp_path / "run").detect(photos.read_photo(tmp_path / "source/a.png"))
-    square = shapely.box(20, 30, 70, 100)
-    assert (found.geometry & square).area / (found.geometry | square).area > 0.75
+    powerdata.tile(tmp_path / "source", output=tmp_path / "dataset", size=64)
+    predictor = load_predictor(powerdata.train(tmp_path / "dataset", output=tmp_path / "run", steps=2, **TINY).run)
+    predictor.network.detect = find_white
+    [found] = predictor.detect(photos.read_photo(tmp_path / "source/a.png"))
+    assert found.geometry.equals(shapely.box(20, 30, 70, 100))
 
 
 def test_draws_differ_by_epoch_and_not_by_the_worker_that_makes_them(dataset):

@@ -111,11 +111,16 @@ def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:
 
 
 def encode_mask(mask: Pixels) -> bytes:
-    """Encode a mask as a 1-bit PNG, which reads back as 0 and 255. OpenCV and Pillow take five times as long."""
-    height, width = mask.shape
+    """Encode a mask as a 1-bit PNG, which reads back as 0 and 255."""
+    return encode_bits(np.packbits(mask, axis=1), mask.shape[1])
+
+
+def encode_bits(bits: Pixels, width: int) -> bytes:
+    """Encode a mask that has eight pixels to a byte. OpenCV and Pillow take five times as long."""
+    height = len(bits)
     # Each row starts with its filter type, 0 for none.
     rows = np.zeros((height, 1 + (width + 7) // 8), np.uint8)
-    rows[:, 1:] = np.packbits(mask, axis=1)
+    rows[:, 1:] = bits
     header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0)
     chunks = (header, b"IDAT" + zlib.compress(rows.data, 1), b"IEND")
     return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)

@@ -22,7 +22,7 @@ def digest_of(*values: Any) -> str:
     return digest(msgspec.msgpack.encode(values, order="deterministic"))
 
 
-class Photo(msgspec.Struct, frozen=True):
+class Photo(msgspec.Struct, frozen=True, gc=False):
     """What is known of a photo without decoding it. The size is the upright one."""
 
     digest: str
@@ -37,7 +37,7 @@ class Photo(msgspec.Struct, frozen=True):
     nbytes: int = 0
 
 
-class Shape(msgspec.Struct, frozen=True, array_like=True):
+class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One object: a valid polygon or multipolygon in upright pixels, held as WKB so that it is cheap to store."""
 
     label: str
@@ -46,7 +46,7 @@ class Shape(msgspec.Struct, frozen=True, array_like=True):
     """A region to ignore, or a COCO crowd: written with `iscrowd` 1."""
 
 
-class Shot(msgspec.Struct, frozen=True):
+class Shot(msgspec.Struct, frozen=True, gc=False):
     """One source photo with its shapes, which all lie inside it.
 
     Paths are under the source, as the file system's own bytes, because not every file name is text.

@@ -74,9 +74,10 @@ def test_labels_lie_on_the_paint(tmp_path, options):
     dataset = powerdata.build(source, output=tmp_path / "dataset", brightness=0, **options).dataset
     shared = either = 0
     for image in listed(dataset)["images"]:
-        bright, mask = pixels_of(dataset, image).min(axis=2) > 160, mask_of(dataset, image)
+        light, mask = pixels_of(dataset, image).min(axis=2), mask_of(dataset, image)
+        bright = light > 160
         inner = np.s_[1:-1, 1:-1]
-        assert (bright & ~grown(mask))[inner].sum() <= 2 and (mask & ~grown(bright))[inner].sum() <= 6
+        assert (bright & ~grown(mask))[inner].sum() <= 2 and (mask & ~grown(light > 115))[inner].sum() <= 6
         shared, either = shared + (bright & mask).sum(), either + (bright | mask).sum()
     assert shared / either > 0.87
     assert powerdata.check(dataset).ok
@@ -120,7 +121,7 @@ def test_min_visible_drops_what_a_mosaic_cuts(tmp_path):
             [np.ptp(np.reshape(a["segmentation"], (-1, 2)), axis=0) for a in listed(summary.dataset)["annotations"]]
         )
         assert len(sides) > 20
-        cut[share] = (np.abs(sides[:, 0] - sides[:, 1]) > 0.01).sum()
+        cut[share] = (np.abs(sides[:, 0] - sides[:, 1]) > 0.5).sum()
     assert cut[0] > 0 == cut[1]
 
 

@@ -9,6 +9,8 @@ from making import listed, mask_of, outputs, save, shape, shots_in, tree, write_
 
 import powerdata
 from powerdata.curate.verdicts import Verdict, write_verdicts
+from powerdata.pipeline.jobs import run_job
+from powerdata.pipeline.workers import Workers
 
 
 @pytest.fixture
@@ -47,8 +49,14 @@ def test_the_steps_in_any_order_give_what_build_gives(source, tmp_path, order):
 
 
 def test_processes_write_the_same_bytes(source, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("powerdata.pipeline.workers._PROCESSES_PAY_AFTER_SECONDS", 0)
-    monkeypatch.setattr("powerdata.pipeline.workers._PROBE_SECONDS", 1e-9)
+    enter = Workers.__enter__
+
+    def with_a_process_ready(workers):
+        enter(workers)._start_processes(run_job)
+        workers._processes.submit(int).result()
+        return workers
+
+    monkeypatch.setattr(Workers, "__enter__", with_a_process_ready)
     assert tree(powerdata.build(source, output=tmp_path / "other", tile=128, workers=2).dataset) == tree(dataset)
 
 

@@ -24,8 +24,10 @@ from making import (
     shape,
     write_shot,
 )
+from pycocotools import mask as coco_mask
 
 import powerdata
+from powerdata.geometry.raster import mask_of as drawn
 from powerdata.geometry.raster import rings_of
 from powerdata.geometry.repair import polygon_of
 from powerdata.geometry.trace import trace, trace_parts
@@ -166,6 +168,7 @@ def test_repairs_are_counted(tmp_path):
 def test_a_traced_mask_draws_the_same_pixels(mask):
     traced = trace(mask)
     assert traced.is_valid and traced.area == mask.sum()
+    assert np.array_equal(drawn([coco_mask.encode(np.asfortranarray(mask, np.uint8))], *mask.shape), mask)
     assert len(trace_parts(mask)) == pieces(mask)
     assert np.array_equal(raster(rings_of(traced), mask.shape[::-1]), mask)
 

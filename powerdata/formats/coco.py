@@ -3,7 +3,6 @@
 from typing import Any
 
 import msgspec
-import numpy as np
 import shapely
 from pycocotools import mask as coco_mask
 
@@ -11,7 +10,7 @@ from powerdata import photos
 from powerdata.errors import Unreadable
 from powerdata.formats.classes import clean_name
 from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, Kind, declared_size, id_text
-from powerdata.geometry.raster import mask_of
+from powerdata.geometry.raster import mask_of, runs_of
 from powerdata.geometry.trace import trace
 
 _EXPORT = "Export the file again, or go on without what is wrong in it with --skip-bad."
@@ -124,23 +123,9 @@ def _traced(rle: SourceRle, size: tuple[int, int] | None) -> shapely.Geometry:
         raise Unreadable("size-mismatch", cause, _EXPORT)
     width, height = size
     photos.require_size(width, height)
-    runs = _runs(rle.counts) if isinstance(rle.counts, str) else rle.counts
+    runs = runs_of(rle.counts.encode("ascii", "replace")).tolist() if isinstance(rle.counts, str) else rle.counts
     # pycocotools trusts the runs, and leaves whatever was in memory where they fall short.
     if min(runs, default=-1) < 0 or sum(runs) != width * height:
         raise Unreadable("bad-shape", "the runs of an RLE mask do not add up to its size.", _EXPORT)
     packed = coco_mask.frPyObjects({"size": [height, width], "counts": runs}, height, width)
     return trace(mask_of([packed], height, width))
-
-
-def _runs(text: str) -> list[int]:
-    """Unpack compressed counts: signed groups of five bits; from the fourth, relative to the last but one."""
-    codes = np.frombuffer(text.encode("ascii", "replace"), np.uint8).astype(np.int64) - 48
-    ends = np.flatnonzero(codes & 0x20 == 0)
-    if not len(ends) or ends[-1] != len(codes) - 1:
-        return []
-    lengths = np.diff(ends, prepend=-1)
-    firsts = ends - lengths + 1
-    runs = np.add.reduceat((codes & 0x1F) << 5 * (np.arange(len(codes)) - firsts.repeat(lengths)), firsts)
-    runs -= (codes[ends] & 0x10 > 0).astype(np.int64) << 5 * lengths
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-    return list(runs.tolist())

@@ -21,7 +21,7 @@ Problem = tuple[str, str, str]
 REDRAW = "Correct it in the annotation tool, or leave this file out with --skip-bad."
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, gc=False):
     """The annotation of one photo."""
 
     kind: Kind
@@ -37,7 +37,7 @@ class Entry(Struct, frozen=True):
     problem: Problem | None = None
 
 
-class Document(Struct, frozen=True):
+class Document(Struct, frozen=True, gc=False):
     """One file. It has no entries and no problem where it is not an annotation."""
 
     entries: tuple[Entry, ...] = ()

@@ -3,17 +3,27 @@
 import cv2
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
-from powerdata.geometry.raster import Rings, rings_of, rle_of
+from powerdata.geometry.raster import Rings, bits_of, rings_of, rle_of
 from powerdata.geometry.repair import joined, polygons_in, width_of
+from powerdata.shots import Geometries
 
 HAIRLINE = 1.25
 """A mean width under which pixel centres can slip through, given pycocotools' rounding to fifths of a pixel."""
+STURDY_SCALE = 0.75
 
 # A disc of the last radius covers a pixel centre wherever it lies, so the search always ends well.
 _MARGINS = (0.04, 0.08, 0.12, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.9)
 _SHORTFALL = 2.0
+
+
+def sturdy(shapes: Geometries) -> NDArray[np.bool_]:
+    """Tell which shapes are 2 px wide throughout, with no sharp tip. Down to `STURDY_SCALE` they cannot break."""
+    cores = shapely.buffer(shapes, -1, quad_segs=1)
+    whole = (shapely.get_num_geometries(cores) == 1) & (shapely.get_num_geometries(shapes) == 1)
+    return np.asarray(whole & shapely.covers(shapely.buffer(cores, 2.2, quad_segs=2), shapes))
 
 
 def whole_rings(
@@ -78,8 +88,8 @@ def _breaks(rings: Rings, piece: shapely.Geometry, width: float, size: tuple[int
         return True
     if width < 1 and np.abs(shapely.bounds(piece) - (x, y, x + across, y + down)).max() > _SHORTFALL:
         return True
-    columns = coco_mask.decode(rle).T[x : x + across, y : y + down]
-    return len(cv2.findContours(columns, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]) > 1
+    pixels = np.unpackbits(bits_of([rle], size[1], size[0])[y : y + down, x // 8 : (x + across) // 8 + 1], axis=1)
+    return len(cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]) > 1
 
 
 def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float | None) -> bool:

@@ -1,13 +1,12 @@
 """The one rasteriser: shapes become COCO rings, and pycocotools turns rings into pixels."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import cv2
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
 from powerdata.geometry.repair import polygons_in
@@ -16,7 +15,7 @@ from powerdata.shots import Floats, Geometries, Pixels
 Rings = list[list[float]]
 Rle = Any
 
-warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
+_BITS = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
 
 
 def rings_of(geometry: shapely.Geometry, decimals: int | None = None) -> Rings:
@@ -56,10 +55,40 @@ def union_of(rles: Sequence[Rle]) -> Rle:
 
 def mask_of(rles: Sequence[Rle], height: int, width: int) -> Pixels:
     """Return the union of the RLEs as an array of 0 and 1."""
-    if not rles:
-        return np.zeros((height, width), np.uint8)
-    # pycocotools returns columns first, and OpenCV transposes several times as fast as numpy copies.
-    return np.asarray(cv2.transpose(coco_mask.decode(union_of(rles)).T), np.uint8)
+    return np.unpackbits(bits_of(rles, height, width), axis=1, count=width)
+
+
+def bits_of(rles: Sequence[Rle], height: int, width: int) -> Pixels:
+    """Return the union of the RLEs with eight pixels to a byte, touching only the pixels where a run ends."""
+    flips = np.zeros((height, -(-width // 64) * 8), np.uint8)
+    if rles:
+        counts = union_of(rles)["counts"]
+        ends = runs_of(counts if isinstance(counts, bytes) else counts.encode()).cumsum()
+        ends = ends[ends < height * width]
+        columns, rows = np.divmod(ends, height)
+        np.bitwise_xor.at(flips.ravel(), rows * flips.shape[1] + (columns >> 3), _BITS[columns & 7])
+        # A run may go on from the foot of one column to the head of the next.
+        flips[0, : -(-width // 8)] ^= np.packbits(ends.searchsorted(np.arange(width) * height) & 1)
+        np.bitwise_xor.accumulate(flips.view(np.uint64), out=flips.view(np.uint64))
+    return flips[:, : -(-width // 8)]
+
+
+def runs_of(counts: bytes) -> NDArray[np.int64]:
+    """Unpack an RLE's counts: signed groups of five bits; from the fourth on, relative to the last but one.
+
+    >>> runs_of(b"42102").tolist()
+    [4, 2, 1, 2, 3]
+    """
+    codes = np.frombuffer(counts, np.uint8).astype(np.int64) - 48
+    lasts = np.flatnonzero(codes & 0x20 == 0)
+    if not len(lasts) or lasts[-1] != len(codes) - 1:
+        return np.zeros(0, np.int64)
+    firsts = np.concatenate([[0], lasts[:-1] + 1])
+    codes &= 0x1F
+    codes[lasts] -= (codes[lasts] & 0x10) << 1
+    runs = np.add.reduceat(codes << 5 * (np.arange(len(codes)) - firsts.repeat(lasts - firsts + 1)), firsts)
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    return np.asarray(runs)
 
 
 def _rounded(points: Floats, decimals: int | None) -> list[float]:

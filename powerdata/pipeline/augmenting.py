@@ -17,7 +17,7 @@ _OBJECT_MOSAIC_SCALES = (0.5, 1.0)
 _MOSAIC_CENTRE = (0.3, 0.7)
 _SHEAR = 0.15
 _PERSPECTIVE = 0.2
-_LUMA = np.array([0.299, 0.587, 0.114])
+_LUMA = (0.299, 0.587, 0.114)
 
 
 def augmented_names(image: str, options: Augmenting) -> tuple[list[str], list[str]]:
@@ -54,8 +54,16 @@ def colour_change(strength: float, random: Random) -> Floats | None:
     if not strength:
         return None
     gain = 1 + contrast / 2
-    mix = gain * (1 + np.array(tint)[:, None] / 4) * ((1 + saturation) * np.eye(3) - saturation * _LUMA)
-    return np.column_stack([mix, np.full(3, 128 * (1 - gain + brightness))])
+    return np.array(
+        [
+            [
+                gain * (1 + own / 4) * ((1 + saturation) * (row == column) - saturation * luma)
+                for column, luma in enumerate(_LUMA)
+            ]
+            + [128 * (1 - gain + brightness)]
+            for row, own in enumerate(tint)
+        ]
+    )
 
 
 def _stream(name: str, options: Augmenting) -> Random:
@@ -73,10 +81,10 @@ def _scale(bounds: tuple[float, float], random: Random) -> float:
     return math.exp(random.uniform(*map(math.log, bounds)))
 
 
-def _flips(has_lines: bool, random: Random) -> Floats:
+def _flips(has_lines: bool, random: Random) -> tuple[int, int]:
     """Aerial views have no up; people do."""
     across, down = random.choice((1, -1)), random.choice((1, -1))
-    return scaling(across, down if has_lines else 1)
+    return across, down if has_lines else 1
 
 
 def _turned(image: Sample, options: Augmenting, has_lines: bool, random: Random) -> Placement:
@@ -84,7 +92,7 @@ def _turned(image: Sample, options: Augmenting, has_lines: bool, random: Random)
     _, _, width, height = plain.region
     limit = options.rotate if options.rotate is not None else 180 if has_lines else 10
     scale = _scale(_SCALES, random)
-    change = rotation(random.uniform(-limit, limit)) @ scaling(scale, scale) @ _flips(has_lines, random)
+    change = rotation(random.uniform(-limit, limit)) @ scaling(scale, scale) @ scaling(*_flips(has_lines, random))
     colour = colour_change(options.brightness, random)
     if options.warp:
         shear_x, shear_y, tilt_x, tilt_y = (random.uniform(-1, 1) for _ in range(4))
@@ -106,11 +114,15 @@ def _mosaic(
         if right == left or bottom == top:
             continue
         plain = part.placements[0]
-        needed, real = np.array([right - left, bottom - top]), np.array(plain.region[2:])
+        across, down, (_, _, real_width, real_height) = right - left, bottom - top, plain.region
         # A part is never so small that its crop would leave the photo.
-        scale = max(_scale(_SCALES if has_lines else _OBJECT_MOSAIC_SCALES, random), *(needed / real))
-        crop = needed / scale
-        centre = crop / 2 + (real - crop) * (random.random(), random.random())
-        change = scaling(scale, scale) @ _flips(has_lines, random) @ translation(*-centre)
-        matrix = translation((left + right) / 2, (top + bottom) / 2) @ change @ plain.matrix
+        scale = _scale(_SCALES if has_lines else _OBJECT_MOSAIC_SCALES, random)
+        scale = max(scale, across / real_width, down / real_height)
+        crop_width, crop_height = max(round(across / scale), 1), max(round(down / scale), 1)
+        centre_x = random.randint(0, real_width - crop_width) + crop_width / 2
+        centre_y = random.randint(0, real_height - crop_height) + crop_height / 2
+        flip_x, flip_y = _flips(has_lines, random)
+        a, d = flip_x * across / crop_width, flip_y * down / crop_height
+        change = [[a, 0, (left + right) / 2 - a * centre_x], [0, d, (top + bottom) / 2 - d * centre_y], [0, 0, 1]]
+        matrix = np.array(change) @ plain.matrix
         yield Placement(plain.shot, matrix, (left, top, right, bottom), colour_change(options.brightness, random))

@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 from pycocotools import mask as coco_mask
 
@@ -15,7 +14,7 @@ from powerdata.curate.scenes import describe
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.files import as_text
 from powerdata.formats.documents import read_bytes, read_embedded
-from powerdata.geometry.raster import mask_of, rle_of
+from powerdata.geometry.raster import bits_of, rle_of
 from powerdata.pipeline.augmenting import augmented_samples
 from powerdata.pipeline.labelling import Drawn, Labeller
 from powerdata.pipeline.plan import Framing, Sample, plain_samples, working_size
@@ -140,7 +139,7 @@ def _written(folder: str, sample: Sample, encoded: bytes, drawn: Drawn, lines: t
                 line_rles.append(rle)
     mask_digest = ""
     if lines:
-        mask = photos.encode_mask(mask_of(line_rles, height, width)) if line_rles else _blank_mask(height, width)
+        mask = photos.encode_bits(bits_of(line_rles, height, width), width) if line_rles else _blank_mask(height, width)
         mask_digest = _write(f"{folder}/masks", mask_name(sample.name), mask)
     image_digest = _write(f"{folder}/images", sample.name, encoded)
     shots = tuple(dict.fromkeys(placement.shot.id for placement in sample.placements))
@@ -151,7 +150,7 @@ def _written(folder: str, sample: Sample, encoded: bytes, drawn: Drawn, lines: t
 
 @lru_cache(maxsize=8)
 def _blank_mask(height: int, width: int) -> bytes:
-    return photos.encode_mask(np.zeros((height, width), np.uint8))
+    return photos.encode_bits(bits_of([], height, width), width)
 
 
 def _read(folder: str, name: str) -> bytes:

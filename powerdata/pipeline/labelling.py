@@ -1,12 +1,14 @@
 """Moves shapes by the matrices that move the pixels. Many images are done at once, as arrays."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
-from powerdata.geometry.hairlines import HAIRLINE, whole_rings
+from powerdata.geometry.hairlines import HAIRLINE, STURDY_SCALE, sturdy, whole_rings
 from powerdata.geometry.raster import Rings, rings_of_each
 from powerdata.geometry.repair import clip, width_of
 from powerdata.geometry.transform import least_scales, move_each
@@ -38,6 +40,10 @@ class Labeller:
         while batch := list(islice(samples, _SAMPLES_AT_ONCE)):
             yield from zip(batch, self._drawn(batch), strict=True)
 
+    @cached_property
+    def _sturdy(self) -> NDArray[np.bool_]:
+        return sturdy(self.geometries)
+
     def _drawn(self, samples: list[Sample]) -> list[Drawn]:
         drawn: list[Drawn] = [[] for _ in samples]
         placed = [(number, placement) for number, sample in enumerate(samples) for placement in sample.placements]
@@ -55,6 +61,8 @@ class Labeller:
         moved = move_each(inside, matrices[where])
         scales = least_scales(matrices)[where]
         shrunk = scales < 1 - 1e-9
+        if (slightly := shrunk & (scales >= STURDY_SCALE)).any():
+            shrunk[slightly] = ~self._sturdy[which[slightly]]
         fragile = shrunk | (self.thinnest[which] * scales < HAIRLINE)
         decimals = None if samples[0].is_whole_shot else _DECIMALS
         plain = iter(rings_of_each(moved[~fragile], decimals))

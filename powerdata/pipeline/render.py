@@ -1,5 +1,6 @@
 """Moves a sample's pixels."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -8,9 +9,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from powerdata.geometry.transform import is_affine, move_points, scaling, translation
+from powerdata.geometry.transform import is_affine, move_points, translation
 from powerdata.pipeline.plan import Placement, Sample, Size
-from powerdata.shots import Pixels
+from powerdata.shots import Floats, Pixels
 
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 
@@ -30,33 +31,50 @@ def render(sample: Sample, photos: Mapping[str, Pixels]) -> Pixels:
     width, height = sample.size
     first = sample.placements[0]
     if first.region == (0, 0, width, height):
-        pixels = _placed(first, photos[first.shot.id], sample.window is not None)
+        pixels = _placed(first, photos[first.shot.id])
     else:
         pixels = np.zeros((height, width, 3), np.uint8)
         for placement in sample.placements:
             left, top, right, bottom = placement.region
-            pixels[top:bottom, left:right] = _placed(placement, photos[placement.shot.id], sample.window is not None)
+            pixels[top:bottom, left:right] = _placed(placement, photos[placement.shot.id])
     return _degraded(pixels, sample.effects, sample.seed) if sample.effects else pixels
 
 
-def _placed(placement: Placement, photo: Pixels, is_cut: bool) -> Pixels:
+def _placed(placement: Placement, photo: Pixels) -> Pixels:
     left, top, right, bottom = placement.region
-    size = (right - left, bottom - top)
-    if is_cut:
-        x, y = -round(placement.matrix[0, 2]), -round(placement.matrix[1, 2])
-        return photo[y : y + size[1], x : x + size[0]]
-    full, working = placement.shot.photo, photo.shape[1::-1]
-    matrix = translation(-left, -top) @ placement.matrix @ scaling(full.width / working[0], full.height / working[1])
-    # Only the part in view is handed over, because OpenCV warps nothing wider than 32,767 pixels.
+    size, full, (height, width, _) = (right - left, bottom - top), placement.shot.photo, photo.shape
+    matrix = placement.matrix * (full.width / width, full.height / height, 1)
+    pixels = _cropped(photo, matrix, placement.region)
+    if pixels is None:
+        pixels = _warped(photo, translation(-left, -top) @ matrix, size)
+    return pixels if placement.colour is None else np.asarray(cv2.transform(pixels, placement.colour), np.uint8)
+
+
+def _cropped(photo: Pixels, matrix: Floats, region: tuple[int, int, int, int]) -> Pixels | None:
+    """Return what a matrix gives if it only scales and flips a box of whole pixels, which is far cheaper to do so."""
+    (across, b, x), (c, down, y), last = matrix.tolist()
+    if b or c or last != [0, 0, 1]:
+        return None
+    left, top, right, bottom = region
+    box = (*sorted(((left - x) / across, (right - x) / across)), *sorted(((top - y) / down, (bottom - y) / down)))
+    x0, x1, y0, y1 = whole = [round(edge) for edge in box]
+    if math.dist(box, whole) > 1e-6 or min(x0, y0) < 0 or x1 > photo.shape[1] or y1 > photo.shape[0]:
+        return None
+    part, size = photo[y0:y1, x0:x1], (right - left, bottom - top)
+    if across < 0 or down < 0:
+        part = np.asarray(cv2.flip(part, -1 if across < 0 and down < 0 else int(across < 0)), np.uint8)
+    return part if size == (x1 - x0, y1 - y0) else np.asarray(cv2.resize(part, size), np.uint8)
+
+
+def _warped(photo: Pixels, matrix: Floats, size: Size) -> Pixels:
     seen = move_points(_CORNERS * size, np.asarray(np.linalg.inv(matrix), float))
-    x, y = np.clip(seen.min(axis=0) - 2, 0, np.subtract(working, 1)).astype(int).tolist()
+    x, y = np.clip(seen.min(axis=0) - 2, 0, np.subtract(photo.shape[1::-1], 1)).astype(int).tolist()
     x_end, y_end = np.maximum(seen.max(axis=0) + 3, (x + 1, y + 1)).astype(int).tolist()
+    # A copy of the part in view lies in the processor's cache, and within the 32,767 pixels that OpenCV can warp.
+    part = photo[y:y_end, x:x_end].copy()
     # OpenCV puts a pixel's centre at whole coordinates, where we put its corner.
     matrix = translation(-0.5, -0.5) @ matrix @ translation(x + 0.5, y + 0.5)
-    part = photo[y:y_end, x:x_end]
     pixels = cv2.warpAffine(part, matrix[:2], size) if is_affine(matrix) else cv2.warpPerspective(part, matrix, size)
-    if placement.colour is not None:
-        cv2.transform(pixels, placement.colour, pixels)
     return np.asarray(pixels, np.uint8)
 
 

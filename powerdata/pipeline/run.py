@@ -172,7 +172,8 @@ class Run:
         replaced = stand_ins(stranded, self.old_recipe.augmenting, training, outputs)
         missing = [job for job in missing if job.key not in replaced]
         require_sources(missing, self.intake.paths)
-        outputs.render(missing, "Augmenting")
+        # The largest first, so that no worker is left with a long job at the end.
+        outputs.render(sorted(missing, key=lambda job: -len(job.inputs)), "Augmenting")
         return [replaced.get(job.key, job.key) for job in (*self.plain.values(), *jobs)]
 
     def _write_plain(self, jobs: list[Job], training_share: float) -> list[Result]:

@@ -3,8 +3,9 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -17,9 +18,11 @@ from powerdata.progress import track
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PROBE_SECONDS = 0.02
-_BATCH_SECONDS = 0.1
-_PROCESSES_PAY_AFTER_SECONDS = 3.0
+_BATCH_SECONDS = 0.04
+_TRIAL_SECONDS = 0.3
+_PROCESS_START_SECONDS = 0.15
+_BUSY = 0.96
+"""The share of the cores that processes keep busy."""
 
 
 class Workers:
@@ -30,6 +33,7 @@ class Workers:
         self._scheduler = scheduler
         self._stack = ExitStack()
         self._processes: Executor | None = None
+        self._idle = threading.Semaphore(0)
         self._client: Any = None
 
     def __enter__(self) -> Self:
@@ -50,38 +54,54 @@ class Workers:
         return iter(track(run(function, items), description, len(items)))
 
     def _here(self, function: Callable[[T], R], items: list[T]) -> Iterator[R]:
-        """Time the first few items on threads, and let that decide the size of a batch and who does the rest."""
-        threads = ThreadPoolExecutor(self.count)
+        """Run on threads, which cost nothing to start, and bring in processes if the threads leave cores idle."""
+        lanes, pending = ThreadPoolExecutor(self.count), deque[Future[list[R]]]()
+        wall, cpu, given, done = time.perf_counter(), time.process_time(), 0, 0
         try:
-            done, seconds = 0, 0.0
-            while not self._processes and done < len(items) and seconds < _PROBE_SECONDS:
-                first = items[done : 2 * done + self.count]
-                for result, spent in threads.map(partial(_timed, function), first):
-                    seconds += spent
-                    yield result
-                done += len(first)
-            rest, each = items[done:], max(seconds / max(done, 1), 1e-6)
-            if not self._processes and len(rest) > self.count and each * len(rest) > _PROCESSES_PAY_AFTER_SECONDS:
-                self._start_processes()
-            size = int(_BATCH_SECONDS / each) if done else len(rest) // (64 * self.count)
-            batches = _batches(rest, min(size, len(rest) // (4 * self.count)))
-            for results in (self._processes or threads).map(partial(_run_batch, function), batches):
+            while done < len(items):
+                elapsed = time.perf_counter() - wall
+                # Batches grow to a set length in time, and shrink again towards the end.
+                size = min(
+                    int(done / elapsed * _BATCH_SECONDS) if done else 1, (len(items) - given) // (4 * self.count)
+                )
+                while given < len(items) and len(pending) < 3 * self.count:
+                    batch = items[given : given + max(size, 1)]
+                    pending.append(lanes.submit(self._lane, function, batch))
+                    given += len(batch)
+                if done and not self._processes and elapsed > _TRIAL_SECONDS:
+                    busy = (time.process_time() - cpu) / elapsed / self.count
+                    if elapsed / done * (len(items) - done) * (_BUSY - busy) > _PROCESS_START_SECONDS:
+                        self._start_processes(function)
+                results = pending.popleft().result()
+                done += len(results)
                 yield from results
         except BrokenExecutor:
             cure = "Run the command again with fewer --workers; it goes on where it stopped."
             raise Interrupted(f"A worker process died, most likely for lack of memory.\n{cure}") from None
         finally:
-            threads.shutdown(cancel_futures=True)
+            lanes.shutdown(cancel_futures=True)
 
-    def _start_processes(self) -> None:
+    def _lane(self, function: Callable[[T], R], batch: list[T]) -> list[R]:
+        """Run a batch on an idle process if there is one, and else on this thread."""
+        if not (self._processes and self._idle.acquire(blocking=False)):
+            return [function(item) for item in batch]
+        try:
+            return self._processes.submit(_run_batch, function, batch).result()
+        finally:
+            self._idle.release()
+
+    def _start_processes(self, function: Callable[[T], R]) -> None:
+        """Start a process for every lane but one. Until one has imported `function`, its lane works as a thread."""
         # Unlike multiprocessing's spawn, loky does not run the caller's script again in each worker.
         import loky
 
         pool = loky.ProcessPoolExecutor(
-            self.count, initializer=_follow, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+            self.count - 1, initializer=_follow, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
         )
         self._stack.callback(pool.shutdown, kill_workers=True)
         self._processes = pool
+        for _ in range(self.count - 1):
+            pool.submit(_run_batch, function, []).add_done_callback(lambda _: self._idle.release())
 
     def _on_cluster(self, function: Callable[[T], R], items: list[T]) -> Iterator[R]:
         if not items:
@@ -110,11 +130,6 @@ def _batches(items: list[T], size: int) -> list[list[T]]:
 def _run_batch(function: Callable[[T], R], batch: list[T]) -> list[R]:
     cv2.setNumThreads(1)
     return [function(item) for item in batch]
-
-
-def _timed(function: Callable[[T], R], item: T) -> tuple[R, float]:
-    start = time.perf_counter()
-    return function(item), time.perf_counter() - start
 
 
 def _follow(parent: int) -> None:

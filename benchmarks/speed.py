@@ -62,7 +62,7 @@ def once(*command):
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
     def watch():
-        while not done.wait(0.1):
+        while not done.wait(0.5):
             peak.append(resident(process.pid))
 
     threading.Thread(target=watch).start()
@@ -85,6 +85,8 @@ class Bench:
             for name, command in commands.items():
                 shutil.rmtree(self.out, ignore_errors=True)
                 os.sync()
+                # The kernel is still freeing the last run's files, on a core that a one-thread peer would not miss.
+                time.sleep(2)
                 costs[name].append(once(*command))
         medians = {name: sorted(runs)[len(runs) // 2] for name, runs in costs.items()}
         for name, cost in medians.items():

@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from powerdata import limits
 from powerdata.errors import PowerdataError, Unreadable
-from powerdata.shots import Photo, Pixels, digest
+from powerdata.shots import Order, Photo, Pixels, digest
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"})
 JPEG_QUALITY = 95
@@ -75,13 +75,13 @@ def probe_whole(data: bytes) -> Photo:
     return photo
 
 
-def decode(data: bytes, photo: Photo | None = None) -> Pixels:
-    """Return upright RGB pixels."""
+def decode(data: bytes, photo: Photo | None = None, order: Order = "RGB") -> Pixels:
+    """Return upright pixels."""
     photo = photo or probe(data)
     if photo.format == "JPEG":
         try:
             # Repeating the colour samples, where smoothing them would blur them again, lets a tile keep the photo's.
-            return _upright(simplejpeg.decode_jpeg(data, fastupsample=True), photo.orientation)
+            return _upright(simplejpeg.decode_jpeg(data, order, fastupsample=True), photo.orientation)
         except ValueError as error:
             if any(sign in str(error).lower() for sign in _DAMAGE):
                 raise _damaged(error) from None
@@ -89,7 +89,7 @@ def decode(data: bytes, photo: Photo | None = None) -> Pixels:
         upright = ImageOps.exif_transpose(image) if photo.orientation > 1 else image
         if upright.mode.startswith("I"):
             upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        return np.array(upright.convert("RGB"))
+        return np.array(np.asarray(upright.convert("RGB"))[..., :: 1 if order == "RGB" else -1], order="C")
 
 
 def read_photo(path: Path) -> Pixels:

@@ -1,6 +1,6 @@
 """The types that every reader produces."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Geometries = NDArray[np.object_]
 Floats = NDArray[np.float64]
 Pixels = NDArray[np.uint8]
+Order = Literal["RGB", "BGR"]
 
 
 def digest(data: bytes | memoryview) -> str:

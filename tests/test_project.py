@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 from making import listed, shots_in
-from powerdata_cli.main import main
 
 import powerdata
 from powerdata import limits, synthetic
+from powerdata_cli.main import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

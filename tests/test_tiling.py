@@ -1,9 +1,11 @@
 """Tiles and resized frames lose no label."""
 
+import io
 import tracemalloc
 
 import numpy as np
 import pytest
+import simplejpeg
 from making import (
     annotations_of,
     band,
@@ -18,11 +20,14 @@ from making import (
     save,
     shape,
     shots_in,
+    tree,
     write_shot,
     write_shots,
 )
+from PIL import Image
 
 import powerdata
+from powerdata.photos import read_photo
 
 
 def built(tmp_path, command, shapes, photo_size, **options):
@@ -133,3 +138,20 @@ def test_memory_does_not_grow_with_shots_or_cables(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 * 960 * 640 * 3
+
+
+@pytest.mark.parametrize(("size", "overlap"), [((640, 400), 0), ((512, 384), 128), ((256, 272), 0)])
+def test_spliced_tiles_have_the_pixels_of_tiles_encoded_one_by_one(tmp_path, monkeypatch, size, overlap):
+    write_shot(tmp_path / "source", "a", size=size)
+    save(tmp_path / "source/a.jpg", encoded(np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)))
+    spliced = powerdata.tile(tmp_path / "source", output=tmp_path / "spliced", size=256, overlap=overlap).dataset
+    monkeypatch.setattr("powerdata.pipeline.jobs.can_splice", lambda *_: False)
+    plain = powerdata.tile(tmp_path / "source", output=tmp_path / "plain", size=256, overlap=overlap).dataset
+    assert tree(spliced / "images") != tree(plain / "images")
+    assert tree(spliced, "powerdata-state/features") == tree(plain, "powerdata-state/features")
+    photo = read_photo(tmp_path / "source/a.jpg")
+    for image in listed(plain)["images"]:
+        x, y, _, _ = image["window"]
+        alone = Image.open(io.BytesIO(encoded(photo[y : y + 256, x : x + 256])))
+        assert np.array_equal(pixels_of(spliced, image), np.asarray(alone))
+        simplejpeg.decode_jpeg((spliced / "images" / image["file_name"]).read_bytes(), strict=True)

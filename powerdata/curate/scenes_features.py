@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from powerdata.shots import Pixels
+from powerdata.shots import Order, Pixels
 
 VERSION = 1
 """Raise this when the features change, so that cached ones are made again."""
@@ -27,15 +27,15 @@ class Features(NamedTuple):
     """For each corner x and y, in 256ths of the photo, and its direction in 256ths of a turn."""
 
 
-def describe(pixels: Pixels) -> bytes:
-    """Return the features of an upright RGB photo, 18 kB at most; none for one too small to show a scene."""
+def describe(pixels: Pixels, order: Order = "RGB") -> bytes:
+    """Return the features of an upright photo, 18 kB at most; none for one too small to show a scene."""
     height, width = pixels.shape[:2]
     # A small photo gets a smaller thumbnail, so that describing it stays cheap beside writing it.
     scale = min(1.0, 0.75 * math.sqrt(width * height / (WIDTH * HEIGHT)))
     if scale * WIDTH < _SMALLEST:
         return b""
     size = round(WIDTH * scale), round(HEIGHT * scale)
-    grey = _thumbnail(pixels, size[::-1] if height > width else size)
+    grey = _thumbnail(pixels, size[::-1] if height > width else size, order)
     grey = cv2.rotate(grey, cv2.ROTATE_90_CLOCKWISE) if height > width else grey
     # The median takes out cables and lettering, which look alike over any ground.
     ground = cv2.medianBlur(cv2.resize(grey, (SKETCH[0] * 3, SKETCH[1] * 3), interpolation=cv2.INTER_LINEAR), 5)
@@ -65,10 +65,11 @@ def turns(values: NDArray[np.integer]) -> NDArray[np.int64]:
     return before
 
 
-def _thumbnail(pixels: Pixels, size: tuple[int, ...]) -> cv2.typing.MatLike:
+def _thumbnail(pixels: Pixels, size: tuple[int, ...], order: Order) -> cv2.typing.MatLike:
     # Averaging all of a 4K photo would cost more than the rest together; 16 samples a pixel are enough.
     double = cv2.resize(pixels, (size[0] * 2, size[1] * 2), interpolation=cv2.INTER_LINEAR)
-    return cv2.resize(cv2.cvtColor(double, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+    grey = cv2.cvtColor(double, cv2.COLOR_RGB2GRAY if order == "RGB" else cv2.COLOR_BGR2GRAY)
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
 
 
 def unpack(features: bytes) -> Features:

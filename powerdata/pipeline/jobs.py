@@ -18,10 +18,11 @@ from powerdata.geometry.raster import bits_of, rle_of
 from powerdata.pipeline.augmenting import augmented_samples
 from powerdata.pipeline.labelling import Drawn, Labeller
 from powerdata.pipeline.plan import Framing, Sample, plain_samples, working_size
-from powerdata.pipeline.recipe import Augmenting
+from powerdata.pipeline.recipe import Augmenting, Tiling
 from powerdata.pipeline.render import render, scaled
+from powerdata.pipeline.splicing import can_splice, spliced_tiles
 from powerdata.pipeline.state import Image, mask_name
-from powerdata.shots import Pixels, Shot, digest
+from powerdata.shots import Order, Pixels, Shot, digest
 
 VERSION = 1
 """Part of every job's key. Raise it when a job would write other bytes."""
@@ -59,19 +60,25 @@ def run_job(folder: str, job: Job) -> Result:
     result = Result(job.key)
     pixels: dict[str, Pixels] = {}
     data = b""
+    splice = not job.augmenting and can_splice(job.inputs[0].shot.photo, job.framing)
+    order: Order = "BGR" if splice else "RGB"
     for given in job.inputs:
         try:
             data = photo_bytes(given.shot, given.file, job.encoding)
-            full = photos.decode(data, given.shot.photo)
+            full = photos.decode(data, given.shot.photo, order)
         except Unreadable as error:
             if job.augmenting or error.code == "cannot-open":
                 raise PowerdataError(str(error.at(as_text(given.file)))) from None
             return Result(job.key, problem=error.args)
         if not job.augmenting:
-            result.features = describe(full)
+            result.features = describe(full, order)
         pixels[given.shot.id] = scaled(full, working_size(given.shot.photo, job.framing))
+    tiles = spliced_tiles(full, job.framing) if splice and isinstance(job.framing, Tiling) else None
     for sample, drawn in Labeller([given.shot for given in job.inputs]).labelled(_samples(job)):
-        encoded = data if _is_unchanged(sample) else photos.encode(render(sample, pixels), sample.name[-4:])
+        if tiles:
+            encoded = next(tiles)
+        else:
+            encoded = data if _is_unchanged(sample) else photos.encode(render(sample, pixels), sample.name[-4:])
         result.images.append(_written(folder, sample, encoded, drawn, job.lines))
     _write(f"{folder}/done", job.key, msgspec.msgpack.encode(result))
     return result

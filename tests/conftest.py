@@ -11,6 +11,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
+# A script that a test runs, not a module.
+collect_ignore = ["interrupting.py"]
 
 
 @pytest.fixture(scope="session")

@@ -156,6 +156,8 @@ def test_supervision_reads_every_object_of_the_yolo_and_coco_exports(aerial, tmp
                 theirs = np.asarray(detections.mask[index])
                 # For YOLO, supervision rounds vertices to whole pixels and draws the outline too.
                 near = cv2.dilate(theirs.astype(np.uint8), np.ones((3, 3), np.uint8))
+                # That moves what lies in the last half pixel off the image.
+                near[-1], near[:, -1] = 1, 1
                 assert np.array_equal(theirs, ours) if read is from_coco else near[ours].all()
 
 

@@ -50,7 +50,7 @@ def locked(root: Path, writing: bool) -> Iterator[None]:
         yield
         return
     # SQLite's lock works on every system, and a killed process cannot leave it behind.
-    with closing(sqlite3.connect(root / _LOCK, _WAIT_SECONDS, isolation_level=None)) as lock:
+    with closing(sqlite3.connect(root / _LOCK, timeout=_WAIT_SECONDS, isolation_level=None)) as lock:
         try:
             lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE" if writing else "BEGIN; PRAGMA user_version")
         except sqlite3.OperationalError as error:

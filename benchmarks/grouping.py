@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 
 from powerdata import photos
-from powerdata.curate.groups import components
 from powerdata.curate.scenes import describe, find_overlaps
+from powerdata.geometry.graph import components
 from powerdata.pipeline.recipe import Splitting
 from powerdata.pipeline.split import deal
 from powerdata.shots import Photo, Shape, Shot, digest

@@ -24,6 +24,16 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="module")
+def one_thread():
+    """Networks this small gain nothing from threads, and lose much where other tests share the cores."""
+    torch = pytest.importorskip("torch")
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Run a command in an empty folder, require its exit code, and return click's result."""

@@ -30,14 +30,7 @@ from powerdata.training.train import settings_for  # noqa: E402
 TINY = {"backbone": "tiny", "size": 128, "rate": 2e-3}
 QUICK = ["--backbone", "tiny", "--size", 64, "--steps", 2]
 
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """Networks this small gain nothing from threads, and lose much where other tests share the cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @pytest.fixture(scope="module")

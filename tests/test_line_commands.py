@@ -29,13 +29,7 @@ from powerdata.training.validate import halves_of  # noqa: E402
 
 FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 @pytest.fixture(scope="module")

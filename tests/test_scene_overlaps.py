@@ -8,8 +8,8 @@ import pytest
 from dealing import dealt, parted, shot
 
 from powerdata import photos
-from powerdata.curate.groups import components
 from powerdata.curate.scenes import describe, find_overlaps
+from powerdata.geometry.graph import components
 
 
 def ground(seed, width=640, height=360):

@@ -1,7 +1,6 @@
 """What ties shots together: a clip name, a folder, a flight, a pattern or the ground that they show."""
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -78,22 +77,3 @@ def sharing(keys: Mapping[T, Iterable[Hashable]]) -> list[tuple[T, T]]:
     """Return just enough pairs to connect all items that have a key in common."""
     first: dict[Hashable, T] = {}
     return [(first[key], item) for item, own in keys.items() for key in own if first.setdefault(key, item) != item]
-
-
-def components(items: Iterable[T], pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
-    """Return the connected sets of `items`, in their order. Pairs that name anything else are passed over."""
-    parent = {item: item for item in items}
-
-    def root(item: T) -> T:
-        while parent[item] != item:
-            parent[item] = parent[parent[item]]
-            item = parent[item]
-        return item
-
-    for a, b in pairs:
-        if a in parent and b in parent:
-            parent[root(a)] = root(b)
-    found: dict[T, list[T]] = defaultdict(list)
-    for item in parent:
-        found[root(item)].append(item)
-    return list(found.values())

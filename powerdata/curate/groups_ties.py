@@ -7,8 +7,9 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from powerdata.curate.groups import COUNTER, Key, components, keys_of, natural, sharing
+from powerdata.curate.groups import COUNTER, Key, keys_of, natural, sharing
 from powerdata.curate.scenes import Overlap
+from powerdata.geometry.graph import components
 from powerdata.shots import Shot
 
 FOLDS = 5

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from powerdata.curate.groups import components
 from powerdata.curate.scenes_features import VERSION, describe, turns, unpack
 from powerdata.curate.scenes_match import compare
 from powerdata.curate.scenes_shortlist import shortlist
+from powerdata.geometry.graph import components
 
 __all__ = ["VERSION", "Overlap", "describe", "find_overlaps"]
 

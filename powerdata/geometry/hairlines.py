@@ -6,6 +6,7 @@ import shapely
 from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
+from powerdata.geometry.graph import components
 from powerdata.geometry.raster import Rings, bits_of, rings_of, rle_of
 from powerdata.geometry.repair import joined, polygons_in, width_of
 from powerdata.shots import Geometries
@@ -62,20 +63,8 @@ def _connected(shape: shapely.Geometry) -> list[shapely.Geometry]:
     polygons = polygons_in(shape)
     if len(polygons) < 2:
         return polygons
-    leaders = list(range(len(polygons)))
-
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            leaders[index] = leaders[leaders[index]]
-            index = leaders[index]
-        return index
-
-    for a, b in shapely.STRtree(polygons).query(polygons, "dwithin", 1e-6).T.tolist():
-        leaders[leader(a)] = leader(b)
-    pieces: dict[int, list[shapely.Polygon]] = {}
-    for index, polygon in enumerate(polygons):
-        pieces.setdefault(leader(index), []).append(polygon)
-    return [joined(members) for members in pieces.values()]
+    touching = shapely.STRtree(polygons).query(polygons, "dwithin", 1e-6).T.tolist()
+    return [joined([polygons[index] for index in piece]) for piece in components(range(len(polygons)), touching)]
 
 
 def _breaks(rings: Rings, piece: shapely.Geometry, width: float, size: tuple[int, int]) -> bool:

@@ -21,7 +21,7 @@ from powerdata.pipeline.plan import Framing, Sample, plain_samples, working_size
 from powerdata.pipeline.recipe import Augmenting, Tiling
 from powerdata.pipeline.render import render, scaled
 from powerdata.pipeline.splicing import can_splice, spliced_tiles
-from powerdata.pipeline.state import Image, mask_name
+from powerdata.pipeline.state import Image, files_of_images, mask_name
 from powerdata.shots import Order, Pixels, Shot, digest
 
 VERSION = 1
@@ -98,7 +98,7 @@ def finished_earlier(work: Path, keys: set[str]) -> Iterator[tuple[Path, Result]
             folder = receipt.parent.parent
             try:
                 result = msgspec.msgpack.decode(receipt.read_bytes(), type=Result)
-                files = {name: found for image in result.images for name, found in image.files().items()}
+                files = files_of_images(result.images)
                 if all(digest(_read(str(folder), name)) == found for name, found in files.items()):
                     yield folder, result
             except (OSError, msgspec.DecodeError):
@@ -107,14 +107,13 @@ def finished_earlier(work: Path, keys: set[str]) -> Iterator[tuple[Path, Result]
 
 def copy_job(origin: str, folder: str, images: list[Image]) -> bool:
     """Copy a job's files from another dataset. Return False if one is gone or was edited there."""
-    for image in images:
-        for name, expected in image.files().items():
-            try:
-                data = _read(origin, name)
-            except FileNotFoundError:
-                return False
-            if _write(folder, name, data) != expected:
-                return False
+    for name, expected in files_of_images(images).items():
+        try:
+            data = _read(origin, name)
+        except FileNotFoundError:
+            return False
+        if _write(folder, name, data) != expected:
+            return False
     return True
 
 

@@ -11,7 +11,7 @@ from powerdata.files import relative
 from powerdata.pipeline.commit import WORK, Commit
 from powerdata.pipeline.jobs import Job, Result, copy_job, finished_earlier, run_job
 from powerdata.pipeline.plan import image_count, image_size
-from powerdata.pipeline.state import IMAGES, Image, Images, load, packed
+from powerdata.pipeline.state import IMAGES, Image, Images, files_of_images, load, packed
 from powerdata.pipeline.workers import Workers
 from powerdata.progress import counted, notify
 
@@ -37,7 +37,7 @@ class Outputs:
     def adopt(self, key: str, images: list[Image]) -> bool:
         """Take images of the earlier dataset as those of a job, if all their files are there."""
         if self.parent == self.commit.root:
-            if all(self.commit.present.issuperset(image.files()) for image in images):
+            if self.commit.present.issuperset(files_of_images(images)):
                 self.images[key] = images
         elif copy_job(str(self.parent), str(self.commit.folder), images):
             self._keep(self.commit.folder, Result(key, images))
@@ -63,11 +63,11 @@ class Outputs:
             return
         for key, images in self.own.items():
             if key not in final or key in self._waiting:
-                self.commit.ours.update(pair for image in images for pair in image.files().items())
+                self.commit.ours |= files_of_images(images)
         wanted: set[str] = set()
         for key, images in final.items():
             if key not in self.own or key in self._waiting:
-                files = {name: found for image in images for name, found in image.files().items()}
+                files = files_of_images(images)
                 wanted.update(files)
                 if key in self._waiting:
                     self.commit.take(self._waiting[key], files)

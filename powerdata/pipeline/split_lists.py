@@ -1,12 +1,12 @@
 """A split that the user gives as train.txt, val.txt and test.txt."""
 
 import json
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from powerdata.errors import Finding, PowerdataError
+from powerdata.formats.discover import folded
 from powerdata.pipeline.split_findings import some
 from powerdata.pipeline.split_types import SPLITS, Split
 from powerdata.progress import counted
@@ -81,7 +81,7 @@ def listed_again(shots: Sequence[Shot], entries: Mapping[str, Sequence[str]]) ->
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().strip()
+    return folded(name).strip()
 
 
 def _tails(path: str) -> Iterator[str]:

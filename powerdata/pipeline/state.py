@@ -88,6 +88,10 @@ class Catalog(Struct):
     """The verdicts that a variant took from its parent."""
 
 
+def files_of_images(images: list[Image]) -> dict[str, str]:
+    return {name: found for image in images for name, found in image.files().items()}
+
+
 def mask_name(image_name: str) -> str:
     return image_name.rpartition(".")[0] + ".png"
 

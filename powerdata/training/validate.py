@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from powerdata.curate.groups import components, sharing
+from powerdata.curate.groups import sharing
 from powerdata.curate.suspects import Suspect, ranked, write_suspects
 from powerdata.errors import Finding, PowerdataError, UsageError
 from powerdata.files import PathLike
 from powerdata.formats.coco_types import Coco
+from powerdata.geometry.graph import components
 from powerdata.pipeline.check import check
 from powerdata.pipeline.commands import build
 from powerdata.pipeline.dataset import Dataset, find_dataset, open_dataset

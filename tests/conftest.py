@@ -1,4 +1,6 @@
+import json
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
-# A script that a test runs, not a module.
-collect_ignore = ["interrupting.py"]
+# Scripts, not modules.
+collect_ignore = ["interrupting.py", "fixtures"]
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +47,12 @@ def cli(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Unpack what release 0.1.0 stored into the current folder, and return what that release read back from it."""
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(ROOT / "tests/fixtures/format1.tar.xz") as archive:
+        archive.extractall(filter="data")
+    return json.loads(Path("expected.json").read_bytes())

@@ -41,6 +41,10 @@ class Interrupted(PowerdataError):
     """Work stopped for a passing reason. What was done is kept for the next try."""
 
 
+class Busy(PowerdataError):
+    """Another command holds what this one needs."""
+
+
 class Unreadable(PowerdataError):
     """A file cannot be read rightly. Whoever knows its name turns this into a finding."""
 

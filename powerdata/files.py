@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,20 +19,38 @@ STATE_FOLDER = "powerdata-state"
 OUTPUT_MARK = ".powerdata-output"
 """A folder that holds a file of this name is ours, and is read as a source only when it is named."""
 
-
-def is_empty_folder(path: Path) -> bool:
-    """What a file manager leaves in a folder that was merely looked at does not count."""
-    return path.is_dir() and {name.lower() for name in os.listdir(path)} <= {".ds_store", "thumbs.db", "desktop.ini"}
+_LITTER = re.compile(r"\.ds_store|thumbs\.db|desktop\.ini|\..+\.\d+\.part", re.IGNORECASE)
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Write a file so that a kill or a full disk leaves the old content or the new."""
+def is_empty_folder(path: Path, but_for: Collection[str] = ()) -> bool:
+    """What a file manager leaves in a folder does not count, and neither does the draft of a killed `write_whole`."""
+    return path.is_dir() and all(name in but_for or _LITTER.fullmatch(name) for name in os.listdir(path))
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """Write a file so that a kill or a full disk leaves the old content or the new; if `durable`, a power cut too."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         draft.write_bytes(data)
+        if durable:
+            flush(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    if durable:
+        flush(path.parent)
+
+
+def flush(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    is_folder = path.is_dir()
+    # Windows and some network shares cannot flush a folder.
+    with suppress(OSError) if is_folder else nullcontext():
+        handle = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def to_json(value: Any) -> bytes:
@@ -38,7 +59,7 @@ def to_json(value: Any) -> bytes:
 
 
 def write_stored(path: Path, value: msgspec.Struct) -> None:
-    write_whole(path, to_json(value))
+    write_whole(path, to_json(value), durable=True)
 
 
 def read_stored(path: Path, kind: type[T], version: int) -> T:

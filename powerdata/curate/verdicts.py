@@ -1,15 +1,20 @@
 """Verdicts on shots: one small file in the dataset, keyed by the photo's content so that it survives renaming."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from powerdata.files import read_stored, write_stored
+from powerdata.files import STATE_FOLDER, read_stored, write_stored
+from powerdata.locks import file_lock
 from powerdata.shots import Shot
 
 FILE_NAME = "verdicts.json"
 FORMAT_VERSION = 1
+
+_LOCK = f"{STATE_FOLDER}/verdicts.lock"
 
 
 class Verdict(msgspec.Struct, frozen=True, order=True):
@@ -36,6 +41,18 @@ def read_verdicts(root: Path) -> list[Verdict]:
 
 def write_verdicts(root: Path, verdicts: list[Verdict]) -> None:
     write_stored(root / FILE_NAME, Verdicts(verdicts=sorted(set(verdicts))))
+
+
+@contextmanager
+def editing_verdicts(root: Path) -> Iterator[set[Verdict]]:
+    """Yield the stored verdicts as a set, and store what the block makes of it. Other writers wait their turn."""
+    busy = f"{root / FILE_NAME}: another powerdata command has been writing it for too long.\nTry again."
+    with file_lock(root / _LOCK, busy, wait=30):
+        before = read_verdicts(root)
+        verdicts = set(before)
+        yield verdicts
+        if verdicts != set(before):
+            write_verdicts(root, list(verdicts))
 
 
 def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdict]]:

@@ -6,10 +6,9 @@ journal exists, whoever opens the dataset next finishes them.
 
 import os
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -17,6 +16,7 @@ import msgspec
 
 from powerdata.errors import Interrupted, PowerdataError
 from powerdata.files import STATE_FOLDER, on_disk, relative, write_whole
+from powerdata.locks import file_lock
 from powerdata.pipeline.state import MANIFEST, is_dataset, read_manifest
 from powerdata.progress import counted, notify
 from powerdata.shots import digest
@@ -26,7 +26,6 @@ EDITED = "edited"
 
 _JOURNAL = f"{STATE_FOLDER}/journal.msgpack"
 _LOCK = f"{STATE_FOLDER}/lock"
-_WAIT_SECONDS = 0.5
 
 
 class _Journal(msgspec.Struct):
@@ -46,18 +45,11 @@ def locked(root: Path, writing: bool) -> Iterator[None]:
         (root / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         if not os.access(root / STATE_FOLDER, os.W_OK):
             raise PowerdataError(f"{root}: the dataset is read-only.\nMake a variant of it elsewhere with -o.")
-    elif not (root / _LOCK).exists():
+    elif not (root / _LOCK).exists() and not os.access(root / STATE_FOLDER, os.W_OK):
         yield
         return
-    # SQLite's lock works on every system, and a killed process cannot leave it behind.
-    with closing(sqlite3.connect(root / _LOCK, timeout=_WAIT_SECONDS, isolation_level=None)) as lock:
-        try:
-            lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE" if writing else "BEGIN; PRAGMA user_version")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise PowerdataError(f"{root / _LOCK}: the dataset cannot be locked ({error}).") from None
-            cause = "the dataset is busy: another powerdata command is working on it."
-            raise PowerdataError(f"{root}: {cause}\nWait for it to end, then run this one again.") from None
+    cause = "the dataset is busy: another powerdata command is working on it."
+    with file_lock(root / _LOCK, f"{root}: {cause}\nWait for it to end, then run this one again.", shared=not writing):
         if writing and (root / _JOURNAL).exists():
             notify("Finishing a change that was interrupted.")
             _apply(root, msgspec.msgpack.decode((root / _JOURNAL).read_bytes(), type=_Journal))

@@ -1,6 +1,8 @@
 """Finds a dataset and reads it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -55,12 +57,19 @@ def sources_here() -> str:
 
 def open_dataset(path: PathLike | None = None) -> "Dataset":
     """Open the dataset at `path`, or the one in the current folder, above it or in ./dataset."""
+    with reading_dataset(path) as dataset:
+        return dataset
+
+
+@contextmanager
+def reading_dataset(path: PathLike | None = None) -> Iterator["Dataset"]:
+    """Open a dataset as `open_dataset` does, and keep its files as they are: a build meanwhile is told it is busy."""
     root = find_dataset(*([] if path is None else [path]))
     if root is None:
         cause = "There is no dataset here." if path is None else f"{as_text(path)}: this is not a dataset."
         raise PowerdataError(f"{cause}\nMake one with `powerdata build FOLDER`, or name one.")
     with locked(root, writing=False):
-        return held_dataset(root)
+        yield held_dataset(root)
 
 
 def held_dataset(root: Path) -> "Dataset":

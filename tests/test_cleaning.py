@@ -117,8 +117,64 @@ def test_a_surplus_copy_comes_back_when_the_kept_one_is_deleted(root, tmp_path):
     powerdata.clean(root, apply=True)
     remove(tmp_path / "photos/a.jpg")
     remove(tmp_path / "photos/b.jpg")
-    assert set(powerdata.clean(root, apply=True).excluded) == {"soft", "night", "glare"}
+    powerdata.build(root)
     assert {"copy", "small"} <= shown(root)
+    assert set(powerdata.clean(root, apply=True).excluded) == {"soft", "night", "glare"}
+
+
+def test_one_of_three_copies_always_stays(root, tmp_path):
+    derive(tmp_path / "photos/a.jpg", "third")
+    powerdata.clean(root, apply=True, only="duplicate")
+    remove(tmp_path / "photos/a.jpg")
+    powerdata.build(root)
+    assert len({"copy", "third"} & shown(root)) == 1
+
+
+def test_a_surplus_copy_comes_back_when_its_labels_are_edited(root, tmp_path):
+    powerdata.clean(root, apply=True, only="duplicate")
+    derive(tmp_path / "photos/copy.jpg", "copy", edit=lambda shapes: shapes[1:])
+    powerdata.build(root)
+    assert "copy" in shown(root)
+
+
+def reject(root, name):
+    shot = powerdata.open_dataset(root).shots[name]
+    write_verdicts(root, [Verdict(shot.photo.digest, "reject", name, shot.labels)])
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "renamed"), [("other", "c", "c"), ("a", "copy", "copy"), ("other", "c", "e"), ("c", "other", "c")]
+)
+def test_the_good_copy_stays_when_the_rejected_one_is_deleted(root, tmp_path, bad, good, renamed):
+    reject(root, bad)
+    remove(tmp_path / f"photos/{bad}.jpg")
+    if renamed != good:
+        derive(tmp_path / f"photos/{good}.jpg", renamed, move=True)
+    for _ in range(2):
+        powerdata.build(root)
+        assert renamed in shown(root)
+
+
+@pytest.mark.parametrize("name", ["d", "other"])
+def test_a_rejection_follows_a_shot_that_is_renamed_and_relabelled(root, tmp_path, name):
+    reject(root, name)
+    derive(tmp_path / f"photos/{name}.jpg", "e", edit=lambda shapes: shapes[1:], move=True)
+    powerdata.build(root)
+    assert {"c", "e"} & shown(root) == {"c"}
+
+
+def test_a_build_is_told_that_the_dataset_is_busy_while_photos_are_looked_at(root, monkeypatch):
+    decode = photos.decode
+
+    def decode_during_a_build(*arguments):
+        monkeypatch.setattr(photos, "decode", decode)
+        with pytest.raises(powerdata.PowerdataError, match="busy"):
+            powerdata.build(root)
+        return decode(*arguments)
+
+    monkeypatch.setattr(photos, "decode", decode_during_a_build)
+    powerdata.clean(root, workers=1)
+    assert photos.decode is decode
 
 
 def test_labels_edited_since_the_build_are_not_thrown_away(root, tmp_path):
@@ -146,7 +202,7 @@ def test_without_the_sources_nothing_changes(cli, root, tmp_path):
 
 def test_a_dataset_is_never_emptied(cli, root):
     assert "No shot would be left" in cli("clean", "--apply", "--strict", "--min-size", 9999, code=1).stderr
-    assert not (root / "verdicts.json").exists()
+    assert read_verdicts(root) == []
 
 
 @pytest.mark.parametrize("options", [["--apply", "--restore"], ["--only", "ugly"], ["--min-size", "nan"]])

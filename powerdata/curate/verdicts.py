@@ -1,6 +1,6 @@
 """Verdicts on shots: one small file in the dataset, keyed by the photo's content so that it survives renaming."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -27,6 +27,15 @@ class Verdict(msgspec.Struct, frozen=True, order=True):
     labels: str = ""
     """The shot's `labels` digest then: `relabel` lapses when it changes."""
     reason: str = ""
+    spared: tuple[tuple[str, str], ...] = ()
+    """The id and `labels` digest of each other copy of the photo, which the verdict never passes to."""
+    original: str = ""
+    """The digest of the photo that `clean` kept in this one's place. The verdict lapses without it."""
+
+    @property
+    def is_surplus(self) -> bool:
+        """Is the shot left out only because it repeats another?"""
+        return self.kind == "clean" and self.reason.startswith(("duplicate", "near-duplicate"))
 
 
 class Verdicts(msgspec.Struct):
@@ -58,25 +67,57 @@ def editing_verdicts(root: Path) -> Iterator[set[Verdict]]:
 def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdict]]:
     """Return the verdicts that leave a shot out now, by shot id.
 
-    A verdict follows its photo to a new name. Among copies of one photo it stays with the one it names.
+    A verdict follows its photo to a new name. Among copies of one photo it stays with the one it was given to.
+    A surplus copy is out only while its labels are unchanged and the copy that was kept is still there.
     """
+    judged = list(_judged(verdicts, shots))
+    surplus = {shot.id for verdict, own, _ in judged if verdict.is_surplus for shot in own}
+    kept = {shot.photo.digest for shot in shots if shot.id not in surplus}
+    photos = {shot.photo.digest for shot in shots}
+    standing: dict[str, list[Verdict]] = {}
+    for verdict, own, others in judged:
+        if verdict.original and verdict.original not in photos:
+            continue
+        if verdict.reason.startswith("duplicate") and verdict.photo not in kept:
+            last = min((shot.id for shot in own + others), default="")
+            own = [shot for shot in own if shot.id != last]
+        for shot in own:
+            if verdict.labels == shot.labels or not (verdict.kind == "relabel" or verdict.is_surplus):
+                standing.setdefault(shot.id, []).append(verdict)
+    return standing
+
+
+def with_copies_spared(verdicts: Iterable[Verdict], shots: list[Shot]) -> set[Verdict]:
+    """Return the verdicts, each naming the other copies of its photo among the shots.
+
+    Once the judged copy is deleted, nothing else tells another copy from the judged one under a new name.
+    """
+    return {
+        msgspec.structs.replace(verdict, spared=tuple(sorted((shot.id, shot.labels) for shot in others)))
+        if others
+        else verdict
+        for verdict, _, others in _judged(verdicts, shots)
+    }
+
+
+def _judged(verdicts: Iterable[Verdict], shots: list[Shot]) -> Iterator[tuple[Verdict, list[Shot], list[Shot]]]:
+    """Yield each verdict with the shots that it is about, and the other copies of their photo."""
     copies: dict[str, list[Shot]] = {}
     for shot in shots:
         copies.setdefault(shot.photo.digest, []).append(shot)
     by_id = {shot.id: shot for shot in shots}
-    standing: dict[str, list[Verdict]] = {}
     for verdict in sorted(verdicts):
         same = copies.get(verdict.photo, [])
         # A photo that was saved again has other bytes, but its name and its labels.
         if not same and (own := by_id.get(verdict.shot)) and own.shapes and own.labels == verdict.labels:
             same = [own] if verdict.kind != "clean" else []
-        named = [shot for shot in same if shot.id == verdict.shot]
-        # A verdict on a surplus copy must never take the last copy.
-        if verdict.reason.startswith("duplicate") and (not named or len(same) < 2):
-            named = same[1:]
-        elif not named:
-            named = same
-        for shot in named:
-            if verdict.kind != "relabel" or verdict.labels == shot.labels:
-                standing.setdefault(shot.id, []).append(verdict)
-    return standing
+        # A spared copy that was renamed, perhaps to the name of the judged one, is known by its labels.
+        spared, names = dict(verdict.spared), {shot.id for shot in same}
+        renamed = {labels for name, labels in spared.items() if name not in names} - {verdict.labels}
+        rest = [shot for shot in same if shot.id not in spared and shot.labels not in renamed]
+        judged = (
+            [shot for shot in rest if shot.id == verdict.shot]
+            or [shot for shot in rest if shot.labels == verdict.labels]
+            or rest
+        )
+        yield verdict, judged, [shot for shot in same if shot not in judged]

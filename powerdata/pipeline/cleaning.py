@@ -1,17 +1,18 @@
 """Lists the shots that a dataset is better without, and leaves them out on request."""
 
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from powerdata.curate.quality_objects import MIN_SIZE
-from powerdata.curate.verdicts import FILE_NAME, Verdict, in_force, read_verdicts, write_verdicts
+from powerdata.curate.verdicts import Verdict, editing_verdicts, in_force, read_verdicts
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike
 from powerdata.pipeline.cleaning_flags import KINDS, Flag, duplicates, flags_of, looks_of, only_copies
 from powerdata.pipeline.commands import build
-from powerdata.pipeline.dataset import Dataset, find_dataset, open_dataset
+from powerdata.pipeline.dataset import Dataset, find_dataset, reading_dataset
 from powerdata.pipeline.summary import Summary
 from powerdata.pipeline.survey import Unbuilt, survey
 
@@ -71,22 +72,23 @@ def clean(
         return _outcome(dataset, 0, [], before, _rebuilt(dataset.root, before, kept, workers))
     if apply:
         # Labels may have been mended since the last build.
-        dataset = open_dataset(build(dataset.root, workers=workers).dataset)
-    before = _standing(dataset)
-    looks = looks_of(dataset, workers, everything=apply and bool(before))
-    judged = [shot for shot in dataset.shots.values() if dataset.status[shot.id] == "ok" and shot.id in looks]
-    flags = [flag for flag in flags_of(dataset, judged, looks, strict, min_size) if chosen(flag.shot, flag.kind)]
-    if not apply:
-        return _outcome(dataset, len(judged), flags, before, None)
-    orphans = only_copies(dataset, looks) if before else set()
-    after = [v for v in before if not (v.shot in orphans and _kind(v) in ("duplicate", "near-duplicate"))]
-    after += [_verdict(dataset, flag.shot, f"{flag.kind}: {flag.reason}") for flag in flags if flag.excludes]
+        build(dataset.root, workers=workers)
+    with nullcontext(dataset) if isinstance(dataset, Unbuilt) else reading_dataset(dataset.root) as dataset:
+        before = _standing(dataset)
+        looks = looks_of(dataset, workers, everything=apply and bool(before))
+        judged = [shot for shot in dataset.shots.values() if dataset.status[shot.id] == "ok" and shot.id in looks]
+        flags = [flag for flag in flags_of(dataset, judged, looks, strict, min_size) if chosen(flag.shot, flag.kind)]
+        if not apply:
+            return _outcome(dataset, len(judged), flags, before, None)
+        orphans = only_copies(dataset, looks) if before else set()
+    after = [verdict for verdict in before if not (verdict.is_surplus and verdict.shot in orphans)]
+    after += [_verdict(dataset, flag) for flag in flags if flag.excludes]
     return _outcome(dataset, len(judged), flags, before, _rebuilt(dataset.root, before, after, workers))
 
 
-def _verdict(dataset: Dataset, name: str, reason: str) -> Verdict:
-    shot = dataset.shots[name]
-    return Verdict(shot.photo.digest, "clean", name, shot.labels, reason)
+def _verdict(dataset: Dataset, flag: Flag) -> Verdict:
+    shot, original = dataset.shots[flag.shot], dataset.shots[flag.original].photo.digest if flag.original else ""
+    return Verdict(shot.photo.digest, "clean", shot.id, shot.labels, f"{flag.kind}: {flag.reason}", original=original)
 
 
 def _kind(verdict: Verdict) -> str:
@@ -99,29 +101,27 @@ def _standing(dataset: Dataset) -> list[Verdict]:
         return []
     ours = [verdict for verdict in read_verdicts(dataset.root) if verdict.kind == "clean"]
     standing = in_force(ours, list(dataset.shots.values()))
-    return [_verdict(dataset, name, verdict.reason) for name, verdicts in standing.items() for verdict in verdicts]
+    return [structs.replace(verdict, shot=name) for name, verdicts in standing.items() for verdict in verdicts]
 
 
 def _rebuilt(root: Path, before: list[Verdict], after: list[Verdict], workers: int | None) -> Summary:
     """Rebuild with `after` in place of `before`. If the build is refused, the verdicts are as they were."""
     if set(before) == set(after):
         return build(root, workers=workers)
-    existed, photos = (root / FILE_NAME).exists(), {verdict.photo for verdict in (*before, *after)}
+    photos = {verdict.photo for verdict in (*before, *after)}
 
-    def swap(verdicts: Iterable[Verdict]) -> list[Verdict]:
-        # The file is read afresh, since a review may be adding to it.
-        stored = set(read_verdicts(root))
-        replaced = {verdict for verdict in stored if verdict.kind == "clean" and verdict.photo in photos}
-        write_verdicts(root, [*(stored - replaced), *verdicts])
-        return list(replaced)
+    def swap(verdicts: Iterable[Verdict]) -> set[Verdict]:
+        with editing_verdicts(root) as stored:
+            replaced = {verdict for verdict in stored if verdict.kind == "clean" and verdict.photo in photos}
+            stored -= replaced
+            stored.update(verdicts)
+        return replaced
 
     replaced = swap(after)
     try:
         return build(root, workers=workers)
     except (PowerdataError, OSError):
         swap(replaced)
-        if not existed and not read_verdicts(root):
-            (root / FILE_NAME).unlink()
         raise
 
 

@@ -83,9 +83,9 @@ def flags_of(
 
 
 def only_copies(dataset: Dataset, looks: Mapping[str, Look]) -> set[str]:
-    """Return the cleaned shots that repeat no other, because the copy that was kept has left the sources."""
+    """Return the cleaned shots that repeat no other with the same labels, so that nothing stands in for them."""
     shots = sorted(dataset.shots.values(), key=lambda shot: dataset.status[shot.id] == "cleaned")
-    repeats = {copy.shot.id for copy in find_copies(shots, _sketches(dataset, looks))}
+    repeats = {copy.shot.id for copy in find_copies(shots, _sketches(dataset, looks)) if copy.same_labels}
     return {name for name in looks if dataset.status[name] == "cleaned"} - repeats
 
 

@@ -10,7 +10,7 @@ from powerdata.curate import verdicts
 from powerdata.errors import PowerdataError
 from powerdata.files import PathLike, as_text, is_empty_folder, relative, to_json
 from powerdata.formats.classes import Classes, class_key
-from powerdata.formats.sources import Source
+from powerdata.formats.sources import Source, merged
 from powerdata.pipeline.commit import held, locked
 from powerdata.pipeline.dataset import DEFAULT_FOLDER, absolute, find_dataset, sources_here, unfinished
 from powerdata.pipeline.edits import edited_reading
@@ -40,6 +40,8 @@ def shape(paths: Sequence[PathLike], options: Mapping[str, Any], edit: Edit) -> 
         stored = [absolute(path, parent) for path in manifest.sources]
         recipe = with_paths(manifest.recipe, lambda path: absolute(path, parent))
         run = Run(root, parent, recipe, verdicts.read_verdicts(parent), workers)
+        if run.verdicts:
+            _spare_copies(run)
         if parent != root:
             _make_variant(run)
         known: list[Source | None] = [*run.old.sources] if len(run.old.sources) == len(stored) else [None] * len(stored)
@@ -76,6 +78,18 @@ def _located(paths: Sequence[PathLike], output: PathLike | None) -> tuple[Path, 
         if path.is_relative_to(root):
             raise PowerdataError(f"{path}: this source lies inside the dataset {root}.\nChoose another folder with -o.")
     return parent if parent and (not named or (parent / MANIFEST).exists()) else root, root, named
+
+
+def _spare_copies(run: Run) -> None:
+    """Note in each verdict which copies it is not about, while the shots as last built still show that."""
+    shots = merged(run.old.sources, run.old.source_names)
+    noted = verdicts.with_copies_spared(run.verdicts, shots)
+    if run.parent == run.root and noted != set(run.verdicts):
+        with verdicts.editing_verdicts(run.root) as stored:
+            noted = verdicts.with_copies_spared(stored, shots)
+            stored.clear()
+            stored.update(noted)
+    run.verdicts = sorted(noted)
 
 
 def _make_variant(run: Run) -> None:

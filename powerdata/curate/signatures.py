@@ -1,0 +1,91 @@
+"""A photo's signature: a line of text that tells its picture again after it was saved, resized, mirrored or turned.
+
+Runs and datasets store signatures, so their form never changes: 16x16 grey levels of the photo's ground, in base64.
+"""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from powerdata.shots import Pixels
+
+T = TypeVar("T", bound=np.generic)
+Greys = NDArray[np.float32]
+
+SIDE = 16
+SAME = 1.2
+"""The largest `difference` between two copies of one picture."""
+
+_CORRELATION = 0.9
+_LEAST_DETAIL = 0.4
+_BLOCK = 256
+
+
+def signature_of(sketch: Pixels) -> str:
+    """Return the 344 characters that stand for a photo, given the sketch among its features."""
+    return base64.b64encode(cv2.resize(sketch, (SIDE, SIDE), interpolation=cv2.INTER_AREA).tobytes()).decode()
+
+
+def same_pictures(signatures: Sequence[str], others: Sequence[str]) -> list[tuple[int, int]]:
+    """Return each pair (i, j) for which `signatures[i]` and `others[j]` show one picture.
+
+    An empty signature matches nothing, and neither does that of a blank photo, such as a clear sky.
+    """
+    (rows, first), (columns, second) = _telling(signatures), _telling(others)
+    theirs = _unit(_detail(second))
+    pairs: set[tuple[int, int]] = set()
+    for turned in symmetries(first):
+        ours = _unit(_detail(turned))
+        for start in range(0, len(ours), _BLOCK):
+            for i, likeness in enumerate(ours[start : start + _BLOCK] @ theirs.T, start):
+                if len(alike := np.flatnonzero(likeness >= _CORRELATION)):
+                    pairs.update((rows[i], columns[j]) for j in alike[_differences(turned[i], second[alike]) <= SAME])
+    return sorted(pairs)
+
+
+def difference(signature: str, other: str) -> float:
+    """Return how much two signatures differ where they differ most, in units of their detail, exposure apart."""
+    first, second = _decoded([signature, other])
+    return float(_differences(first, np.stack([*symmetries(second)])).min())
+
+
+def symmetries(pictures: NDArray[T]) -> Iterator[NDArray[T]]:
+    """Yield the eight ways to mirror and turn square pictures, which lie along the last two axes."""
+    for turned in (pictures, pictures.swapaxes(-1, -2)):
+        yield from (turned, turned[..., ::-1], turned[..., ::-1, :], turned[..., ::-1, ::-1])
+
+
+def _decoded(signatures: Sequence[str]) -> Greys:
+    data = b"".join(map(base64.b64decode, signatures))
+    return np.frombuffer(data, np.uint8).reshape(-1, SIDE, SIDE).astype(np.float32)
+
+
+def _telling(signatures: Sequence[str]) -> tuple[list[int], Greys]:
+    """Return the indices and the grey levels of the signatures that have detail."""
+    given = np.flatnonzero([bool(signature) for signature in signatures])
+    greys = _decoded([signatures[index] for index in given])
+    detailed = np.abs(_detail(greys)).mean(1) >= _LEAST_DETAIL
+    return given[detailed].tolist(), greys[detailed]
+
+
+def _detail(greys: Greys) -> Greys:
+    """Return how far each inner cell is from the mean of its four neighbours, a row for each picture."""
+    around = greys[:, :-2, 1:-1] + greys[:, 2:, 1:-1] + greys[:, 1:-1, :-2] + greys[:, 1:-1, 2:]
+    return (greys[:, 1:-1, 1:-1] - around / 4).reshape(-1, (SIDE - 2) ** 2)
+
+
+def _unit(rows: Greys) -> Greys:
+    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6), np.float32)
+
+
+def _differences(picture: Greys, others: Greys) -> Greys:
+    # The largest difference counts, not the mean: before a fixed camera only the worker moves.
+    ours, theirs = _detail(picture[None]), _detail(others)
+    contrast = np.maximum(np.linalg.norm(ours), np.linalg.norm(theirs, axis=1)) / (SIDE - 2)
+    apart = np.abs(_unit(ours) - _unit(theirs)).max(1) * (SIDE - 2)
+    # Rounding and compression move a faint picture's cells by a few grey levels.
+    return np.asarray(apart * contrast / (contrast + 4), np.float32)

@@ -53,6 +53,17 @@ def flush(path: Path) -> None:
             os.close(handle)
 
 
+def spare_of(name: str) -> str:
+    """Return the path in a dataset of the second copy of a file that nothing could make again."""
+    return f"{STATE_FOLDER}/spare-{name.rpartition('/')[2]}"
+
+
+def surviving(root: Path, name: str) -> Path:
+    """Return a dataset's file or, where a power cut has left it empty or full of zeros, its spare copy."""
+    blank = not (root / name).read_bytes().strip(b"\0")
+    return root / (spare_of(name) if blank and (root / spare_of(name)).exists() else name)
+
+
 def to_json(value: Any) -> bytes:
     """Return indented ASCII JSON of plain values, structs and paths."""
     return json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath), indent=2).encode() + b"\n"

@@ -4,7 +4,6 @@ import io
 import math
 import struct
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ import cv2
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from zlib_ng import zlib_ng
 
 from powerdata import limits
 from powerdata.errors import PowerdataError, Unreadable
@@ -111,19 +111,23 @@ def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:
 
 
 def encode_mask(mask: Pixels) -> bytes:
-    """Encode a mask as a 1-bit PNG, which reads back as 0 and 255."""
-    return encode_bits(np.packbits(mask, axis=1), mask.shape[1])
-
-
-def encode_bits(bits: Pixels, width: int) -> bytes:
-    """Encode a mask that has eight pixels to a byte. OpenCV and Pillow take five times as long."""
-    height = len(bits)
+    """Encode a mask of 0 and any other value as an 8-bit PNG of 0 and 255. OpenCV takes six times as long."""
+    height, width = mask.shape
     # Each row starts with its filter type, 0 for none.
-    rows = np.zeros((height, 1 + (width + 7) // 8), np.uint8)
-    rows[:, 1:] = bits
-    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0)
-    chunks = (header, b"IDAT" + zlib.compress(rows.data, 1), b"IEND")
-    return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    rows = np.zeros((height, 1 + width), np.uint8)
+    np.negative((mask != 0).view(np.uint8), out=rows[:, 1:])
+    packer = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
+    chunks = (header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib_ng.crc32(c).to_bytes(4) for c in chunks)
+
+
+def is_plain_rgb(data: bytes) -> bool:
+    """Is this a JPEG or PNG that every loader reads as three channels of 8 bits?"""
+    with opened(data) as image:
+        # Pillow calls a PNG of 16 bits a channel RGB too. Its header has the depth.
+        plain_png = image.format == "PNG" and data[24] == 8 and "transparency" not in image.info
+        return image.mode == "RGB" and (plain_png or image.format in ("JPEG", "MPO"))
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:

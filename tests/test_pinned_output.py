@@ -19,9 +19,9 @@ RECIPES = {
     "resized": {"resize": 64, "warp": True},
 }
 PINNED = {
-    1: {
-        "tiled": {"annotations": "e4d2453c054e14e5", "images": "391424d5be715ddc", "masks": "a5415b15a2883252"},
-        "resized": {"annotations": "cfd6dec8e6782972", "images": "fa724b867c4385c7", "masks": "cf43bb6b0a561032"},
+    2: {
+        "tiled": {"annotations": "e4d2453c054e14e5", "images": "391424d5be715ddc", "masks": "044b9cb103db447a"},
+        "resized": {"annotations": "cfd6dec8e6782972", "images": "fa724b867c4385c7", "masks": "93c313b31dfc3f46"},
     }
 }
 CODECS = {"opencv-python-headless": "4.14.0.94", "simplejpeg": "1.9.0"}

@@ -6,7 +6,6 @@ journal exists, whoever opens the dataset next finishes them.
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -15,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from powerdata.errors import Interrupted, PowerdataError
-from powerdata.files import STATE_FOLDER, on_disk, relative, write_whole
+from powerdata.files import STATE_FOLDER, flush, on_disk, relative, spare_of, write_whole
 from powerdata.locks import file_lock
-from powerdata.pipeline.state import MANIFEST, is_dataset, read_manifest
+from powerdata.pipeline.state import CATALOG, KEPT_FOLDER, MANIFEST, is_dataset, load, read_manifest
 from powerdata.progress import counted, notify
 from powerdata.shots import digest
 
@@ -26,6 +25,7 @@ EDITED = "edited"
 
 _JOURNAL = f"{STATE_FOLDER}/journal.msgpack"
 _LOCK = f"{STATE_FOLDER}/lock"
+_EMPTY = digest(b"")
 
 
 class _Journal(msgspec.Struct):
@@ -52,7 +52,8 @@ def locked(root: Path, writing: bool) -> Iterator[None]:
     with file_lock(root / _LOCK, f"{root}: {cause}\nWait for it to end, then run this one again.", shared=not writing):
         if writing and (root / _JOURNAL).exists():
             notify("Finishing a change that was interrupted.")
-            _apply(root, msgspec.msgpack.decode((root / _JOURNAL).read_bytes(), type=_Journal))
+            # A journal is on the disk before its first rename, so a damaged one has begun nothing.
+            _apply(root, load(root, _JOURNAL, _Journal) or _Journal())
         yield
 
 
@@ -99,46 +100,77 @@ class Commit:
         self.removed: list[str] = []
         self._journal = _Journal()
         self._edited: list[str] = []
-        (root / WORK).mkdir(exist_ok=True)
         # A folder of its own keeps this command apart from the workers of a killed one.
-        self.folder = Path(tempfile.mkdtemp(dir=root / WORK))
-        self.folder.chmod((root / WORK).stat().st_mode)
+        # `mkdtemp` would make it private, and on Windows the files would stay so after they are moved out.
+        self.folder = root / WORK / os.urandom(4).hex()
         for name in ("images", "masks", "annotations", "done", "old", STATE_FOLDER):
-            (self.folder / name).mkdir()
-        self._prefix = relative(self.folder, root)
+            (self.folder / name).mkdir(parents=True)
+        self._prefix, self._base = relative(self.folder, root), os.fsencode(root) + b"/"
+        self._last_commit = (root / CATALOG).stat().st_mtime_ns if (root / CATALOG).exists() else 0
+        self._reread = False
 
-    def put(self, name: str, parts: Iterable[bytes]) -> str:
-        """Write a file, and return its digest."""
+    def is_intact(self, name: str, expected: str, nbytes: int) -> bool:
+        """Is this file as we wrote it? It is read only if it has its size and was touched after the last commit."""
+        try:
+            status = os.stat(self._base + name.encode())
+        except FileNotFoundError:
+            return False
+        if status.st_size != nbytes:
+            return False
+        if status.st_mtime_ns <= self._last_commit:
+            return True
+        self._reread = True
+        return self._digest(name) == expected
+
+    def put(self, name: str, parts: Iterable[bytes]) -> tuple[str, int]:
+        """Write a file, and return its digest and its size."""
         data = b"".join(parts)
         (self.folder / name).write_bytes(data)
         self.take(self._prefix, {name: (found := digest(data))})
-        return found
+        return found, len(data)
 
-    def put_state(self, name: str, data: bytes) -> None:
-        """Write a file that is ours whatever it holds, unless it is there already."""
+    def put_state(self, name: str, data: bytes, *, spare: bool = False) -> None:
+        """Write a file that is ours whatever it holds, unless it is there already; with `spare`, a copy of it too."""
+        if spare:
+            self.put_state(spare_of(name), data)
         with suppress(FileNotFoundError):
             if (self.root / name).stat().st_size == len(data) and (self.root / name).read_bytes() == data:
                 return
         (self.folder / name).write_bytes(data)
+        flush(self.folder / name)
         self._journal.arrivals.append((f"{self._prefix}/{name}", name))
 
     def take(self, folder: str, files: Mapping[str, str]) -> None:
         """Take files that wait in a work folder, but for those that would replace their own likeness."""
         for name, new in files.items():
             if name in self.present:
-                if self.ours.get(name) == new or (found := self._digest(name)) == new:
+                if (found := self._digest(name)) == new:
                     continue
-                if found != self.ours.get(name):
+                if found not in (self.ours.get(name), _EMPTY):
                     self._keep_edit(name)
             self._journal.arrivals.append((f"{folder}/{name}", name))
             self.written.append(name)
 
     def remove(self, names: Iterable[str]) -> None:
+        """Delete outputs. One that someone changed goes to the `edited` folder."""
         for name in self.present.intersection(names):
-            if self._digest(name) == self.ours[name]:
-                self._journal.clearings.append((name, f"{self._prefix}/old/{len(self.removed)}"))
+            if self._digest(name) in (self.ours[name], _EMPTY):
+                self.discard([name])
             else:
                 self._keep_edit(name)
+            self.removed.append(name)
+
+    def discard(self, names: Iterable[str]) -> None:
+        """Delete files, whatever they hold."""
+        clearings = self._journal.clearings
+        for name in names:
+            clearings.append((name, f"{self._prefix}/old/{len(clearings)}"))
+
+    def move(self, name: str, place: str, expected: str) -> None:
+        """Move an output into the state folder, if it has the `expected` digest."""
+        if self._digest(name) == expected:
+            self._journal.clearings.append((name, place))
+            self.present.remove(name)
             self.removed.append(name)
 
     def finish(self) -> None:
@@ -154,8 +186,14 @@ class Commit:
                 journal.arrivals = [(f"{self._prefix}/{folder}", folder), *others]
         journal.arrivals.sort(key=lambda move: move[1] == MANIFEST)
         if journal.clearings or journal.arrivals:
-            write_whole(self.root / _JOURNAL, msgspec.msgpack.encode(journal))
+            flush(self.folder / STATE_FOLDER)
+            flush(self.folder)
+            write_whole(self.root / _JOURNAL, msgspec.msgpack.encode(journal), durable=True)
         _apply(self.root, journal)
+        if self._reread:
+            # Copying a dataset makes every file look touched. Once read, they need not be read by each later build.
+            with suppress(OSError):
+                os.utime(self.root / CATALOG)
         if self._edited:
             files = counted(len(self._edited), "file")
             notify(
@@ -205,9 +243,13 @@ def _apply(root: Path, journal: _Journal) -> None:
             except PermissionError:
                 name = old if moves is journal.clearings else new
                 raise _held_open(root / on_disk(name), "It will finish the change.") from None
+    if journal.clearings or journal.arrivals:
+        flush(root / STATE_FOLDER)
+        flush(root)
     (root / _JOURNAL).unlink(missing_ok=True)
-    with suppress(OSError):
-        (root / "masks").rmdir()
+    for folder in ("masks", KEPT_FOLDER):
+        with suppress(OSError):
+            (root / folder).rmdir()
     shutil.rmtree(root / WORK, ignore_errors=True)
-    for draft in (root / STATE_FOLDER).glob(".*.part"):
+    for draft in (root / STATE_FOLDER).glob(".journal.*.part"):
         draft.unlink()

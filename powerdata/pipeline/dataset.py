@@ -19,7 +19,7 @@ from powerdata.pipeline.commit import locked
 from powerdata.pipeline.intake import Intake
 from powerdata.pipeline.jobs import photo_bytes
 from powerdata.pipeline.lists import list_names
-from powerdata.pipeline.state import CATALOG, Catalog, Manifest, is_dataset, load, mask_name, read_manifest
+from powerdata.pipeline.state import CATALOG, KEPT, Catalog, Kept, Manifest, is_dataset, load, mask_name, read_manifest
 from powerdata.shots import Pixels, Shot
 
 DEFAULT_FOLDER = "dataset"
@@ -158,23 +158,29 @@ class Dataset:
         try:
             return photos.decode(self.photo_bytes(shot), shot.photo)
         except PowerdataError:
-            if shot.id not in self._plain_images:
+            if not self.has_images(shot):
                 raise
         canvas = np.zeros((shot.photo.height, shot.photo.width, 3), np.uint8)
-        for image, (x, y, width, height) in self._plain_images[shot.id]:
+        for (x, y, width, height), path in self._plain_images[shot.id].items():
             view = canvas[y : y + height, x : x + width]
-            view[:] = cv2.resize(photos.read_photo(self.image_path(image)), (width, height))[
-                : len(view), : view.shape[1]
-            ]
+            view[:] = cv2.resize(photos.read_photo(path), (width, height))[: len(view), : view.shape[1]]
         return canvas
 
+    def has_images(self, shot: Shot) -> bool:
+        """Can the shot's photo be pieced together without its source?"""
+        return shot.id in self._plain_images
+
     @cached_property
-    def _plain_images(self) -> dict[str, list[tuple[CocoImage, tuple[int, int, int, int]]]]:
-        images: dict[str, list[tuple[CocoImage, tuple[int, int, int, int]]]] = {}
+    def _plain_images(self) -> dict[str, dict[tuple[int, int, int, int], Path]]:
+        """The files of each shot's unaugmented images, by their window."""
+        files: dict[str, dict[tuple[int, int, int, int], Path]] = {}
+        for kept in (image for images in (load(self.root, KEPT, Kept) or Kept()).jobs.values() for image in images):
+            if kept.window:
+                files.setdefault(kept.shots[0], {})[kept.window] = self.root / on_disk(kept.kept_path)
         for image in self.coco().images:
             if image.window:
-                images.setdefault(image.shots[0], []).append((image, image.window))
-        return images
+                files.setdefault(image.shots[0], {})[image.window] = self.image_path(image)
+        return files
 
     def _file(self, shot: Shot, name: bytes) -> Path | None:
         path = Path(self._intake.path_of(shot.source, name))

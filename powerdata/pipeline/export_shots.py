@@ -41,7 +41,7 @@ def labelme_files(dataset: Dataset, ids: list[str]) -> Files:
         try:
             suffix, data = labelme_photo(dataset.photo_bytes(shot))
         except PowerdataError:
-            if dataset.status[shot.id] != "ok":
+            if not dataset.has_images(shot):
                 lost.append(shot.id)
                 ids.remove(shot.id)
                 continue

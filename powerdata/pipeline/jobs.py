@@ -6,15 +6,15 @@ from functools import lru_cache
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 from pycocotools import mask as coco_mask
 
 from powerdata import photos
 from powerdata.curate.scenes import describe
 from powerdata.errors import PowerdataError, Unreadable
-from powerdata.files import as_text
+from powerdata.files import as_text, on_disk
 from powerdata.formats.documents import read_bytes, read_embedded
-from powerdata.geometry.raster import bits_of, rle_of
+from powerdata.geometry.raster import Rle, mask_of, rle_of
 from powerdata.pipeline.augmenting import augmented_samples
 from powerdata.pipeline.labelling import Drawn, Labeller
 from powerdata.pipeline.plan import Framing, Sample, plain_samples, working_size
@@ -24,8 +24,8 @@ from powerdata.pipeline.splicing import can_splice, spliced_tiles
 from powerdata.pipeline.state import Image, files_of_images, mask_name
 from powerdata.shots import Order, Pixels, Shot, digest
 
-VERSION = 1
-"""Part of every job's key. Raise it when a job would write other bytes."""
+VERSION = 2
+"""Raise this when a job would write other bytes: the next build then redraws what an earlier version drew."""
 
 
 class Input(Struct, frozen=True):
@@ -45,6 +45,10 @@ class Job(Struct, frozen=True):
     encoding: str | None
     augmenting: Augmenting | None = None
     """None for the job that writes a shot's unaugmented images."""
+
+    @property
+    def has_sources(self) -> bool:
+        return all(given.file for given in self.inputs)
 
 
 class Result(Struct):
@@ -78,7 +82,7 @@ def run_job(folder: str, job: Job) -> Result:
         if tiles:
             encoded = next(tiles)
         else:
-            encoded = data if _is_unchanged(sample) else photos.encode(render(sample, pixels), sample.name[-4:])
+            encoded = data if _is_unchanged(sample, data) else photos.encode(render(sample, pixels), sample.name[-4:])
         result.images.append(_written(folder, sample, encoded, drawn, job.lines))
     _write(f"{folder}/done", job.key, msgspec.msgpack.encode(result))
     return result
@@ -99,22 +103,36 @@ def finished_earlier(work: Path, keys: set[str]) -> Iterator[tuple[Path, Result]
             try:
                 result = msgspec.msgpack.decode(receipt.read_bytes(), type=Result)
                 files = files_of_images(result.images)
-                if all(digest(_read(str(folder), name)) == found for name, found in files.items()):
+                whole = all(digest(_read(str(folder), name)) == found for name, found in files.items())
+                if whole and is_current(result.images):
                     yield folder, result
             except (OSError, msgspec.DecodeError):
                 continue
 
 
-def copy_job(origin: str, folder: str, images: list[Image]) -> bool:
-    """Copy a job's files from another dataset. Return False if one is gone or was edited there."""
-    for name, expected in files_of_images(images).items():
-        try:
-            data = _read(origin, name)
-        except FileNotFoundError:
-            return False
-        if _write(folder, name, data) != expected:
-            return False
-    return True
+def is_current(images: list[Image]) -> bool:
+    return all(image.version == VERSION for image in images)
+
+
+def copy_images(origin: Path, folder: str, images: list[Image], lines: tuple[str, ...]) -> list[Image] | None:
+    """Copy images of the dataset `origin` under `folder`, draw their masks afresh, and return their new records.
+
+    None means that an image is gone or was changed.
+    """
+    copies = []
+    for image in images:
+        places = [origin / on_disk(name) for name in (image.kept_path, f"images/{image.name}")]
+        data = next((place.read_bytes() for place in places if place.is_file()), b"")
+        if digest(data) != image.digest:
+            return None
+        fields = [msgspec.json.decode(b"{" + annotation) for annotation in image.annotations]
+        rles = [
+            rle_of(own["segmentation"], image.height, image.width)
+            for label, own in zip(image.labels, fields, strict=True)
+            if label in lines and not own["iscrowd"]
+        ]
+        copies.append(_with_files(folder, image, data, rles if lines else None))
+    return copies
 
 
 def _samples(job: Job) -> Iterator[Sample]:
@@ -126,9 +144,8 @@ def _samples(job: Job) -> Iterator[Sample]:
     return augmented_samples(training, job.augmenting, bool(job.lines))
 
 
-def _is_unchanged(sample: Sample) -> bool:
-    photo = sample.placements[0].shot.photo
-    return sample.is_whole_shot and photo.orientation == 1 and photo.format in ("JPEG", "PNG")
+def _is_unchanged(sample: Sample, data: bytes) -> bool:
+    return sample.is_whole_shot and sample.placements[0].shot.photo.orientation == 1 and photos.is_plain_rgb(data)
 
 
 def _written(folder: str, sample: Sample, encoded: bytes, drawn: Drawn, lines: tuple[str, ...]) -> Image:
@@ -143,20 +160,25 @@ def _written(folder: str, sample: Sample, encoded: bytes, drawn: Drawn, lines: t
             annotations.append(msgspec.json.encode(fields)[1:])
             if shape.label in lines and not shape.crowd:
                 line_rles.append(rle)
-    mask_digest = ""
-    if lines:
-        mask = photos.encode_bits(bits_of(line_rles, height, width), width) if line_rles else _blank_mask(height, width)
-        mask_digest = _write(f"{folder}/masks", mask_name(sample.name), mask)
-    image_digest = _write(f"{folder}/images", sample.name, encoded)
     shots = tuple(dict.fromkeys(placement.shot.id for placement in sample.placements))
-    return Image(
-        sample.name, width, height, shots, sample.window, image_digest, mask_digest, (*labels,), (*annotations,)
-    )
+    image = Image(sample.name, width, height, shots, sample.window, "", "", (*labels,), (*annotations,), (), VERSION)
+    return _with_files(folder, image, encoded, line_rles if lines else None)
+
+
+def _with_files(folder: str, image: Image, encoded: bytes, line_rles: list[Rle] | None) -> Image:
+    """Write an image and, unless `line_rles` is None, its mask. Return its record with their digests and sizes."""
+    image = structs.replace(image, digest=_write(f"{folder}/images", image.name, encoded), nbytes=(len(encoded),))
+    if line_rles is not None:
+        size = image.height, image.width
+        mask = photos.encode_mask(mask_of(line_rles, *size)) if line_rles else _blank_mask(*size)
+        image.mask_digest = _write(f"{folder}/masks", mask_name(image.name), mask)
+        image.nbytes += (len(mask),)
+    return image
 
 
 @lru_cache(maxsize=8)
 def _blank_mask(height: int, width: int) -> bytes:
-    return photos.encode_bits(bits_of([], height, width), width)
+    return photos.encode_mask(mask_of([], height, width))
 
 
 def _read(folder: str, name: str) -> bytes:

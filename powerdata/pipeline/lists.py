@@ -32,21 +32,59 @@ def shots_of(name: str, places: Mapping[str, Place]) -> set[str]:
     return {shot for shot, place in places.items() if place.fold and (place.fold == int(fold)) == (side == "val")}
 
 
-class Listing:
-    """The images of a dataset, numbered once for all its lists."""
+def in_order(jobs: Images) -> list[Image]:
+    """Return the unaugmented images shot by shot, and then the augmented ones by name."""
+    images = [image for own in jobs.values() for image in own]
+    return sorted(images, key=lambda image: (image.window is None, image.shots[0] if image.window else image.name))
 
-    def __init__(self, jobs: Images, classes: Sequence[Category], places: Mapping[str, Place], recipe: Recipe) -> None:
-        self.classes, self.places = classes, places
-        self.images: list[Image] = []
+
+def numbered(jobs: Images, ids: Mapping[str, int], undrawn: Iterable[str] = ()) -> dict[str, int]:
+    """Return `ids`, the COCO ids by image name, with further ones for the images that have none.
+
+    `undrawn` names augmented images that wait for their sources, and get the ids that they would have had.
+    """
+    images = in_order(jobs)
+    augmented = sorted({*(image.name for image in images if not image.window), *undrawn})
+    new = [name for name in (*(image.name for image in images if image.window), *augmented) if name not in ids]
+    return {**ids, **{name: number for number, name in enumerate(new, max(ids.values(), default=0) + 1)}}
+
+
+def lasting_ids(ids: Mapping[str, int], old: Recipe, new: Recipe) -> dict[str, int]:
+    """Return the ids that outlast an edit of the recipe: those of the images that the edit does not deal with.
+
+    Numbering the others afresh makes a dataset the same in whatever order its commands came.
+    """
+    if _without(old.framing, keep_empty=1.0) != _without(new.framing, keep_empty=1.0):
+        return {}
+    augmented = [(r.framing, r.augmenting, _without(r.splitting, folds=0)) for r in (old, new)]
+    return {name: number for name, number in ids.items() if "~" not in name or augmented[0] == augmented[1]}
+
+
+def _without(part: msgspec.Struct | None, **defaults: object) -> msgspec.Struct | None:
+    return part and msgspec.structs.replace(part, **{k: v for k, v in defaults.items() if hasattr(part, k)})
+
+
+class Listing:
+    """The images of a dataset, in the order of its lists. `ids` has the COCO id of each, by its name."""
+
+    def __init__(
+        self,
+        jobs: Images,
+        classes: Sequence[Category],
+        places: Mapping[str, Place],
+        recipe: Recipe,
+        ids: Mapping[str, int],
+    ) -> None:
+        self.classes, self.places, self.ids = classes, places, ids
+        self.images = in_order(jobs)
         self._thinned: set[str] = set()
         for images in jobs.values():
-            self.images += images
             if images and images[0].window and len(kept := training_images(images, recipe)) < len(images):
                 self._thinned |= {image.name for image in images} - {image.name for image in kept}
-        self.images.sort(key=lambda image: (image.window is None, image.name if image.window is None else ""))
         self.members = {name: self._members(name) for name in list_names(recipe)}
-        self._contents = digest_of(sorted(jobs), classes)
-        self.fingerprint = digest_of(self._contents, [self.members.get(name) for name in SPLITS])[:16]
+        contents = digest_of(sorted(jobs), [image.version for image in self.images], classes)
+        self.fingerprint = digest_of(contents, [self.members.get(name) for name in SPLITS])[:16]
+        self._contents = digest_of(contents, [self.ids[image.name] for image in self.images])
 
     def files(self) -> dict[str, tuple[str, Iterator[bytes]]]:
         """Return, for each list, a digest of what it is made from, and its bytes, which are made only if asked for."""
@@ -80,7 +118,8 @@ class Listing:
     def _encoded(self) -> tuple[list[bytes], list[bytes]]:
         ids = {category.name: category.id for category in self.classes}
         images, annotations, count = [], [], 0
-        for number, image in enumerate(self.images, 1):
+        for image in self.images:
+            number = self.ids[image.name]
             record = {"id": number, "file_name": image.name, "width": image.width, "height": image.height}
             images.append(
                 _ascii(record | {"shots": image.shots, "augmented": not image.window, "window": image.window})

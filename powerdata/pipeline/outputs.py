@@ -9,9 +9,9 @@ from powerdata import limits
 from powerdata.errors import PowerdataError
 from powerdata.files import relative
 from powerdata.pipeline.commit import WORK, Commit
-from powerdata.pipeline.jobs import Job, Result, copy_job, finished_earlier, run_job
+from powerdata.pipeline.jobs import Job, Result, copy_images, finished_earlier, is_current, run_job
 from powerdata.pipeline.plan import image_count, image_size
-from powerdata.pipeline.state import IMAGES, Image, Images, files_of_images, load, packed
+from powerdata.pipeline.state import IMAGES, KEPT, Image, Images, Kept, files_of_images, load, packed
 from powerdata.pipeline.workers import Workers
 from powerdata.progress import counted, notify
 
@@ -22,26 +22,40 @@ class Outputs:
     def __init__(self, commit: Commit, parent: Path, workers: Workers) -> None:
         self.commit, self.parent, self.workers = commit, parent, workers
         self.own: Images = load(commit.root, IMAGES, Images) or {}
-        self.earlier: Images = self.own if parent == commit.root else load(parent, IMAGES, Images) or {}
+        listed = self.own if parent == commit.root else load(parent, IMAGES, Images) or {}
+        kept = load(parent, KEPT, Kept) or Kept()
+        self.earlier: Images = kept.jobs | listed
+        self.unchanged = {*listed, *kept.shots}
+        """Holds the key of a shot's unaugmented job if the earlier images show that shot as it is now."""
         self.images: Images = {}
+        self._in_place = {i.name: i for images in listed.values() for i in images} if parent == commit.root else {}
         self._waiting: dict[str, str] = {}
         self._announced = False
 
     def missing(self, jobs: Sequence[Job]) -> list[Job]:
         """Take the images that exist already, and return the jobs that must be rendered."""
         for job in jobs:
-            if job.key not in self.images and job.key in self.earlier:
-                self.adopt(job.key, self.earlier[job.key])
+            images = self.earlier.get(job.key)
+            if job.key not in self.images and images is not None and (is_current(images) or not job.has_sources):
+                self.adopt(job, images)
         return [job for job in jobs if job.key not in self.images]
 
-    def adopt(self, key: str, images: list[Image]) -> bool:
-        """Take images of the earlier dataset as those of a job, if all their files are there."""
-        if self.parent == self.commit.root:
-            if self.commit.present.issuperset(files_of_images(images)):
-                self.images[key] = images
-        elif copy_job(str(self.parent), str(self.commit.folder), images):
-            self._keep(self.commit.folder, Result(key, images))
-        return key in self.images
+    def adopt(self, job: Job, images: list[Image]) -> bool:
+        """Take images of the earlier dataset as those of a job, if they are whole."""
+        commit = self.commit
+        in_place = all(self._in_place.get(image.name) == image for image in images)
+        if in_place and all(map(self._is_intact, images)):
+            self.images[job.key] = images
+        elif (copies := copy_images(self.parent, str(commit.folder), images, job.lines)) is not None:
+            self._keep(commit.folder, Result(job.key, copies))
+        elif in_place and not job.has_sources and commit.present.issuperset(files_of_images(images)):
+            # A changed image that cannot be drawn again stays, and `check` names it.
+            self.images[job.key] = images
+        return job.key in self.images
+
+    def _is_intact(self, image: Image) -> bool:
+        files = zip(image.files().items(), image.nbytes, strict=True)
+        return bool(image.nbytes) and all(self.commit.is_intact(name, found, size) for (name, found), size in files)
 
     def render(self, jobs: Sequence[Job], description: str, growth: float = 0) -> list[Result]:
         """Run the jobs. `growth` is how many augmented images are expected to follow for each of theirs."""

@@ -18,14 +18,14 @@ from powerdata.pipeline import state
 from powerdata.pipeline.commit import Commit
 from powerdata.pipeline.intake import take_in
 from powerdata.pipeline.jobs import Input, Job, Result
-from powerdata.pipeline.lists import Listing, shots_table
+from powerdata.pipeline.lists import Listing, lasting_ids, numbered, shots_table
 from powerdata.pipeline.names import file_stems
 from powerdata.pipeline.outputs import Outputs
 from powerdata.pipeline.recipe import Recipe, Splitting, with_paths
 from powerdata.pipeline.schedule import augmenting_jobs, plain_job
 from powerdata.pipeline.split import Place, deal, listed
 from powerdata.pipeline.state import Catalog, Manifest, Status, Written
-from powerdata.pipeline.stranded import require_sources, stand_ins
+from powerdata.pipeline.stranded import names_of, require_sources, set_aside, stand_ins
 from powerdata.pipeline.summary import Summary, summary_of
 from powerdata.pipeline.workers import Workers
 from powerdata.progress import notify
@@ -103,11 +103,11 @@ class Run:
         for shot, verdicts in in_force(self.verdicts, list(self.shots.values())).items():
             status[shot] = _STATUS[max(verdict.kind for verdict in verdicts)]
         self.new.status, stems, lines = status, file_stems(self.shots), self.new.classes.lines
-        self.plain = {
+        self.jobs = {
             name: plain_job(Input(shot, stems[name], self.intake.file_of(shot)), self.recipe, lines)
             for name, shot in self.shots.items()
-            if status[name] == "ok"
         }
+        self.plain = {name: job for name, job in self.jobs.items() if status[name] == "ok"}
         if not self.plain:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in Counter(status.values()).items())
             raise PowerdataError(
@@ -168,8 +168,8 @@ class Run:
 
         jobs = list(augmenting_jobs(training, outputs.images, self.places, self.recipe))
         missing = outputs.missing(jobs)
-        stranded = [job for job in missing if not all(given.file for given in job.inputs)]
-        replaced = stand_ins(stranded, self.old_recipe.augmenting, training, outputs)
+        self._stranded = [job for job in missing if not job.has_sources]
+        replaced = stand_ins(self._stranded, self.old_recipe.augmenting, training, outputs)
         missing = [job for job in missing if job.key not in replaced]
         require_sources(missing, self.intake.paths)
         # The largest first, so that no worker is left with a long job at the end.
@@ -187,15 +187,23 @@ class Run:
         new, commit = self.new, self.commit
         new.findings = sorted(set(new.findings))
         own = self.old if self.parent == self.root else state.load(self.root, state.CATALOG, Catalog) or Catalog()
+        set_aside(self.outputs, keys, self.jobs)
         self.outputs.stage(keys)
-        listing = Listing({key: self.outputs.images[key] for key in keys}, new.classes.table, self.places, self.recipe)
+        images = {key: self.outputs.images[key] for key in keys}
+        # Release 0.1.0 stored no ids, and numbered its images in their order.
+        ids = lasting_ids(self.old.image_ids or numbered(self.outputs.earlier, {}), self.old_recipe, self.recipe)
+        new.image_ids = numbered(images, ids, (name for job in self._stranded for name in names_of(job)))
+        listing = Listing(images, new.classes.table, self.places, self.recipe, new.image_ids)
         table = shots_table(map(self._row, self.shots))
         files = listing.files() | {"shots.csv": (digest(table), iter([table]))}
         commit.ours |= {name: written.digest for name, written in own.files.items()}
         new.files = {}
         for name, (inputs, parts) in files.items():
-            stands = name in commit.present and name in own.files and own.files[name].inputs == inputs
-            new.files[name] = own.files[name] if stands else Written(inputs, commit.put(name, parts))
+            old = own.files.get(name)
+            if old and old.inputs == inputs and commit.is_intact(name, old.digest, old.nbytes):
+                new.files[name] = old
+            else:
+                new.files[name] = Written(inputs, *commit.put(name, parts))
         commit.remove(own.files.keys() - new.files.keys())
         self._store(listing.fingerprint)
         commit.finish()
@@ -213,7 +221,7 @@ class Run:
             features = {photo: value for photo, value in self.features().items() if photo in known}
             put(state.FEATURES, state.packed((scenes.VERSION, features)))
         put(state.READ_CACHE, state.packed(self.cache.now))
-        put(state.CATALOG, state.packed(self.new))
+        put(state.CATALOG, state.packed(self.new), spare=True)
         manifest = Manifest(
             sources=[relative(path, self.root) for path in self.intake.paths],
             recipe=with_paths(self.recipe, lambda path: relative(path, self.root)),
@@ -221,7 +229,7 @@ class Run:
             grouping=self.new.deal.rule if self.new.deal else "",
             fingerprint=fingerprint,
         )
-        put(state.MANIFEST, to_json(manifest))
+        put(state.MANIFEST, to_json(manifest), spare=True)
 
     def _row(self, name: str) -> list[object]:
         shot, place = self.shots[name], self.places.get(name)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import structs
 
-from powerdata.pipeline.jobs import VERSION, Input, Job
+from powerdata.pipeline.jobs import Input, Job
 from powerdata.pipeline.recipe import Recipe, Tiling
 from powerdata.pipeline.split import Place
 from powerdata.pipeline.state import Image
@@ -17,7 +17,8 @@ def plain_job(given: Input, recipe: Recipe, lines: tuple[str, ...]) -> Job:
     framing = structs.replace(recipe.framing, keep_empty=1.0) if isinstance(recipe.framing, Tiling) else recipe.framing
     shot = given.shot
     own_lines = sorted({shape.label for shape in shot.shapes}.intersection(lines))
-    key = digest_of(VERSION, shot.id, given.stem, shot.photo.digest, shot.shapes, framing, bool(lines), own_lines)
+    # Stored keys begin with this 1. A job's version is stored with its images, which may outlive their sources.
+    key = digest_of(1, shot.id, given.stem, shot.photo.digest, shot.shapes, framing, bool(lines), own_lines)
     return Job(key, (given,), framing, lines, recipe.reading.encoding)
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from powerdata.curate.scenes import Overlap
 from powerdata.curate.verdicts import Verdict
 from powerdata.errors import Finding, PowerdataError
-from powerdata.files import STATE_FOLDER, read_stored
+from powerdata.files import STATE_FOLDER, read_stored, spare_of, surviving
 from powerdata.formats.classes import Classes
 from powerdata.formats.sources import Source
 from powerdata.pipeline.recipe import Recipe
@@ -28,6 +28,8 @@ CATALOG = f"{STATE_FOLDER}/catalog.msgpack"
 IMAGES = f"{STATE_FOLDER}/images.msgpack"
 FEATURES = f"{STATE_FOLDER}/features.msgpack"
 READ_CACHE = f"{STATE_FOLDER}/read-cache.msgpack"
+KEPT = f"{STATE_FOLDER}/kept.msgpack"
+KEPT_FOLDER = f"{STATE_FOLDER}/kept"
 
 
 class Manifest(Struct):
@@ -53,20 +55,38 @@ class Image(Struct, array_like=True, gc=False):
     mask_digest: str
     labels: tuple[str, ...]
     annotations: tuple[bytes, ...]
+    nbytes: tuple[int, ...] = ()
+    """The size of each of its files. Release 0.1.0 did not record them."""
+    version: int = 1
+    """That of the job that drew it."""
 
     def files(self) -> dict[str, str]:
         """Return the digest of each of its files, by its path in the dataset."""
         mask = {f"masks/{mask_name(self.name)}": self.mask_digest} if self.mask_digest else {}
         return {f"images/{self.name}": self.digest, **mask}
 
+    @property
+    def kept_path(self) -> str:
+        """Where in the dataset the image lies while it is in no list."""
+        return f"{KEPT_FOLDER}/{self.digest[:16]}-{self.name}"
+
 
 Images = dict[str, list[Image]]
 """The images of each job, by the job's key."""
 
 
+class Kept(Struct):
+    """Images that are in no list at present, and that could not be drawn again because a source is gone."""
+
+    jobs: Images = {}
+    shots: list[str] = []
+    """The keys of the unaugmented jobs of the shots that they show. A key changes with its shot's labels."""
+
+
 class Written(Struct, array_like=True):
     inputs: str
     digest: str
+    nbytes: int = -1
 
 
 class Catalog(Struct):
@@ -86,6 +106,8 @@ class Catalog(Struct):
     variant_of: str = ""
     inherited: list[Verdict] = []
     """The verdicts that a variant took from its parent."""
+    image_ids: dict[str, int] = {}
+    """The COCO id of each image by its name, also of those that have gone, so that no id is given twice."""
 
 
 def files_of_images(images: list[Image]) -> dict[str, str]:
@@ -102,7 +124,7 @@ def is_dataset(folder: Path) -> bool:
 
 
 def read_manifest(root: Path) -> Manifest | None:
-    return read_stored(root / MANIFEST, Manifest, FORMAT_VERSION) if (root / MANIFEST).exists() else None
+    return read_stored(surviving(root, MANIFEST), Manifest, FORMAT_VERSION) if (root / MANIFEST).exists() else None
 
 
 def packed(value: object) -> bytes:
@@ -113,10 +135,10 @@ def load(root: Path, name: str, kind: type[T]) -> T | None:
     """Read a file of the state folder. All but the catalog can be made again, so damage to them counts as absence."""
     try:
         return msgspec.msgpack.decode((root / name).read_bytes(), type=kind)
-    except FileNotFoundError:
-        return None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        if name != CATALOG:
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeError) as error:
+        if name == CATALOG and (spare := load(root, spare_of(name), kind)):
+            return spare
+        if name != CATALOG or isinstance(error, FileNotFoundError):
             return None
         cure = "Restore it from a backup, or delete it and run `powerdata build`, which deals the split afresh."
         raise PowerdataError(f"{root / name}: the file is damaged ({error}).\n{cure}") from None

@@ -7,9 +7,11 @@ from msgspec import structs
 from powerdata.errors import PowerdataError
 from powerdata.files import as_text
 from powerdata.pipeline.augmenting import augmented_names
+from powerdata.pipeline.commit import names_in
 from powerdata.pipeline.jobs import Job
 from powerdata.pipeline.outputs import Outputs
 from powerdata.pipeline.recipe import Augmenting
+from powerdata.pipeline.state import KEPT, KEPT_FOLDER, Kept, load, packed
 from powerdata.progress import counted, notify
 from powerdata.shots import digest_of
 
@@ -26,6 +28,13 @@ def require_sources(jobs: Sequence[Job], sources: Sequence[str]) -> None:
         )
 
 
+def names_of(job: Job) -> list[str]:
+    """Return the names of the images that an augmenting job writes."""
+    assert job.augmenting
+    plain = [image for given in job.inputs for image in given.training]
+    return [name for image in plain for own in augmented_names(image, job.augmenting) for name in own]
+
+
 def stand_ins(
     jobs: Sequence[Job], before: Augmenting | None, training: Mapping[str, Job], outputs: Outputs
 ) -> dict[str, str]:
@@ -40,18 +49,45 @@ def stand_ins(
     fewer = {"copies": min(before.copies, options.copies), "mosaic": min(before.mosaic, options.mosaic)}
     if structs.replace(before, **fewer) != options:
         return {}
-    earlier = {image.name: image for images in outputs.earlier.values() for image in images}
-    unchanged = {shot for shot, job in training.items() if job.key in outputs.earlier}
+    unchanged = {shot for shot, job in training.items() if job.key in outputs.unchanged}
+    earlier = {i.name: i for images in outputs.earlier.values() for i in images if unchanged.issuperset(i.shots)}
     keys, wanted, kept = {}, 0, 0
     for job in jobs:
-        plain = [image for given in job.inputs for image in given.training]
-        names = [name for image in plain for own in augmented_names(image, options) for name in own]
-        images = [earlier[name] for name in names if name in earlier and unchanged.issuperset(earlier[name].shots)]
+        names = names_of(job)
+        images = [earlier[name] for name in names if name in earlier]
         # Another key than the job's own, so that the job runs once the sources are back.
         key = digest_of(job.key, [image.digest for image in images])
-        if outputs.adopt(key, images):
+        if outputs.adopt(structs.replace(job, key=key), images):
             keys[job.key] = key
         wanted, kept = wanted + len(names), kept + len(images)
     if len(keys) == len(jobs):
         notify(f"Without the sources nothing is redrawn: {kept:,} of {wanted:,} augmented images are kept.")
     return keys
+
+
+def set_aside(outputs: Outputs, keys: Sequence[str], plain: Mapping[str, Job]) -> None:
+    """Have the commit keep the images that leave the lists and cannot be drawn again, until they can or return.
+
+    `keys` are the jobs that stay, and `plain` has the unaugmented job of every shot, left-out ones too.
+    """
+    commit = outputs.commit
+    before, files = load(commit.root, KEPT, Kept) or Kept(), names_in(commit.root, KEPT_FOLDER)
+    known = {*outputs.own, *before.shots}
+    unchanged = {shot for shot, job in plain.items() if job.key in known}
+    stranded = {shot for shot in unchanged if not plain[shot].has_sources}
+    if not (stranded or before.jobs or files):
+        return
+    jobs = {}
+    for key, images in (before.jobs | outputs.own).items():
+        if key not in outputs.images:
+            wanted = [i for i in images if unchanged.issuperset(i.shots) and not stranded.isdisjoint(i.shots)]
+            # A job is taken back whole. Part of one can still stand in, under a key that no job has.
+            jobs[key if wanted == images else digest_of(key)] = wanted
+    jobs = {key: images for key, images in jobs.items() if images}
+    staying = {image.kept_path for key in keys for image in outputs.images[key]}
+    leaving = {image.kept_path: image for images in jobs.values() for image in images if image.kept_path not in staying}
+    for path in sorted(leaving.keys() - files):
+        commit.move(f"images/{leaving[path].name}", path, leaving[path].digest)
+    commit.discard(files - leaving.keys())
+    shots = {plain[shot].key for images in jobs.values() for image in images for shot in image.shots}
+    commit.put_state(KEPT, packed(Kept(jobs, sorted(shots))))

@@ -116,7 +116,7 @@ def test_crops_keep_the_mask_on_the_line_however_they_are_turned(tmp_path):
     dataset = tiled(tmp_path, size=128)
     examples = TASK.examples(dataset, dataset.coco(), TASK.settings("lite", paper=False, gpu=False), ["cable"])
     for pixels, truth, weight in zip(*examples.batch([0, 1] * 10, np.random.default_rng(0)), strict=True):
-        grey, line = pixels.mean(0)[weight[0] > 0], truth[weight > 0] > 0
+        grey, line = pixels.float().mean(2).sub(128).div(64)[weight[0] > 0], truth[weight > 0] > 0
         dark = grey < (grey.min() + grey.median()) / 2
         assert (dark & line).sum() / (dark | line).sum() > 0.8
 

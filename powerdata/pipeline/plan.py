@@ -27,7 +27,7 @@ class Placement:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One image to be written."""
+    """One image to be written, or to be trained on."""
 
     name: str
     size: Size
@@ -37,6 +37,8 @@ class Sample:
     effects: tuple[str, ...] = ()
     seed: int = 0
     min_visible: float = 0.0
+    fill: int = 0
+    """The grey level where no photo reaches."""
 
     @property
     def is_whole_shot(self) -> bool:

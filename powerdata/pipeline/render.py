@@ -13,7 +13,7 @@ from powerdata.geometry.transform import is_affine, move_points, translation
 from powerdata.pipeline.plan import Placement, Sample, Size
 from powerdata.shots import Floats, Pixels
 
-_CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
+CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 
 
 def scaled(pixels: Pixels, size: Size) -> Pixels:
@@ -31,22 +31,22 @@ def render(sample: Sample, photos: Mapping[str, Pixels]) -> Pixels:
     width, height = sample.size
     first = sample.placements[0]
     if first.region == (0, 0, width, height):
-        pixels = _placed(first, photos[first.shot.id])
+        pixels = _placed(first, photos[first.shot.id], sample.fill)
     else:
-        pixels = np.zeros((height, width, 3), np.uint8)
+        pixels = np.full((height, width, 3), sample.fill, np.uint8)
         for placement in sample.placements:
             left, top, right, bottom = placement.region
-            pixels[top:bottom, left:right] = _placed(placement, photos[placement.shot.id])
+            pixels[top:bottom, left:right] = _placed(placement, photos[placement.shot.id], sample.fill)
     return _degraded(pixels, sample.effects, sample.seed) if sample.effects else pixels
 
 
-def _placed(placement: Placement, photo: Pixels) -> Pixels:
+def _placed(placement: Placement, photo: Pixels, fill: int) -> Pixels:
     left, top, right, bottom = placement.region
     size, full, (height, width, _) = (right - left, bottom - top), placement.shot.photo, photo.shape
     matrix = placement.matrix * (full.width / width, full.height / height, 1)
     pixels = _cropped(photo, matrix, placement.region)
     if pixels is None:
-        pixels = _warped(photo, translation(-left, -top) @ matrix, size)
+        pixels = _warped(photo, translation(-left, -top) @ matrix, size, fill)
     return pixels if placement.colour is None else np.asarray(cv2.transform(pixels, placement.colour), np.uint8)
 
 
@@ -66,16 +66,17 @@ def _cropped(photo: Pixels, matrix: Floats, region: tuple[int, int, int, int]) -
     return part if size == (x1 - x0, y1 - y0) else np.asarray(cv2.resize(part, size), np.uint8)
 
 
-def _warped(photo: Pixels, matrix: Floats, size: Size) -> Pixels:
-    seen = move_points(_CORNERS * size, np.asarray(np.linalg.inv(matrix), float))
+def _warped(photo: Pixels, matrix: Floats, size: Size, fill: int) -> Pixels:
+    seen = move_points(CORNERS * size, np.asarray(np.linalg.inv(matrix), float))
     x, y = np.clip(seen.min(axis=0) - 2, 0, np.subtract(photo.shape[1::-1], 1)).astype(int).tolist()
     x_end, y_end = np.maximum(seen.max(axis=0) + 3, (x + 1, y + 1)).astype(int).tolist()
     # A copy of the part in view lies in the processor's cache, and within the 32,767 pixels that OpenCV can warp.
     part = photo[y:y_end, x:x_end].copy()
     # OpenCV puts a pixel's centre at whole coordinates, where we put its corner.
     matrix = translation(-0.5, -0.5) @ matrix @ translation(x + 0.5, y + 0.5)
-    pixels = cv2.warpAffine(part, matrix[:2], size) if is_affine(matrix) else cv2.warpPerspective(part, matrix, size)
-    return np.asarray(pixels, np.uint8)
+    if is_affine(matrix):
+        return np.asarray(cv2.warpAffine(part, matrix[:2], size, borderValue=(fill,) * 3), np.uint8)
+    return np.asarray(cv2.warpPerspective(part, matrix, size, borderValue=(fill,) * 3), np.uint8)
 
 
 def _degraded(pixels: Pixels, effects: tuple[str, ...], seed: int) -> Pixels:

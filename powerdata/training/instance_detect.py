@@ -14,8 +14,9 @@ from powerdata.geometry.grid import starts
 from powerdata.geometry.trace import trace
 from powerdata.models.rcnn import MaskRcnn
 from powerdata.pipeline.recipe import Tiling
+from powerdata.pipeline.render import scaled
 from powerdata.shots import Floats, Pixels
-from powerdata.training.instance_examples import fitted, resized
+from powerdata.training.instance_examples import fitted
 
 if TYPE_CHECKING:
     from powerdata.training.predictor import Predictor
@@ -41,22 +42,22 @@ def find(predictor: Predictor, pixels: Pixels) -> list[Instance]:
     height, width = pixels.shape[:2]
     framing = predictor.run.framing
     if not isinstance(framing, Tiling):
-        scaled = predictor.at_scale(pixels)
-        sides = fitted(scaled.shape[1], scaled.shape[0], predictor.run.settings.size)
-        return _look(predictor, resized(scaled, *sides), (0, 0, width, height))
+        framed = predictor.at_scale(pixels)
+        sides = fitted(framed.shape[1], framed.shape[0], predictor.run.settings.size)
+        return _look(predictor, scaled(framed, sides), (0, 0, width, height))
     side, scale = framing.size, predictor.run.settings.size / framing.size
     views = []
     for y, x in itertools.product(starts(height, side, side // 4), starts(width, side, side // 4)):
         tile = pixels[y : y + side, x : x + side]
         window = x, y, x + tile.shape[1], y + tile.shape[0]
-        shown = resized(tile, max(1, round(tile.shape[1] * scale)), max(1, round(tile.shape[0] * scale)))
+        shown = scaled(tile, (max(1, round(tile.shape[1] * scale)), max(1, round(tile.shape[0] * scale))))
         views += [(shapely.box(*window), instance) for instance in _look(predictor, shown, window)]
     return joined(views)
 
 
 def _look(predictor: Predictor, shown: Pixels, window: tuple[int, int, int, int]) -> list[Instance]:
     """Return the objects in pixels that show the x1, y1, x2, y2 `window` of a photo."""
-    images = torch.from_numpy(shown).to(predictor.device).permute(2, 0, 1)[None]
+    images = torch.from_numpy(shown.copy()).to(predictor.device).permute(2, 0, 1)[None]
     [found] = cast(MaskRcnn, predictor.network).detect(images)
     scale = np.subtract(window[2:], window[:2]) / shown.shape[1::-1]
     boxes = np.clip(found.boxes.cpu().numpy().reshape(-1, 2, 2) * scale + window[:2], window[:2], window[2:])

@@ -11,12 +11,16 @@ import cv2
 import numpy as np
 import torch
 
-from powerdata.formats.coco_types import CocoAnnotation
+from powerdata.formats.coco_types import CocoAnnotation, CocoImage
 from powerdata.geometry.raster import mask_of, rle_of
+from powerdata.geometry.transform import scaling, translation
 from powerdata.models.pyramid import COARSEST
 from powerdata.models.rcnn_targets import Truth
-from powerdata.photos import read_photo
+from powerdata.pipeline.labelling import Drawn, Labeller
+from powerdata.pipeline.plan import Placement, Sample, Size
+from powerdata.pipeline.render import render, scaled
 from powerdata.shots import Floats, Pixels
+from powerdata.training.images import as_shot, drawn_in, read_image, shape_from
 
 ZOOM = (0.65, 1.3)
 COLOUR = 0.3
@@ -26,16 +30,17 @@ _GREY = 114
 @dataclass(frozen=True)
 class Example:
     path: Path
-    width: int
-    height: int
+    image: CocoImage
     annotations: list[CocoAnnotation]
 
 
 @dataclass(frozen=True)
 class InstanceExamples:
     examples: list[Example]
-    labels: dict[int, int]
-    """The network's label for each category id."""
+    names: dict[int, str]
+    """The name of each category id."""
+    classes: Sequence[str]
+    """The network's classes. Its labels count them from 1."""
     size: int
     """The longer side of an image, before the random zoom."""
     varied: bool
@@ -46,38 +51,42 @@ class InstanceExamples:
 
     def batch(self, indices: Sequence[int], random: np.random.Generator) -> tuple[torch.Tensor, list[Truth]]:
         chosen = [self.examples[index] for index in indices]
-        sides = np.array([fitted(example.width, example.height, self.size) for example in chosen])
-        width, height = (math.ceil(side / COARSEST) * COARSEST for side in sides.max(axis=0))
-        images = np.full((len(chosen), height, width, 3), _GREY, np.uint8)
-        truths = [self._draw(*each, random) for each in zip(chosen, sides, images, strict=True)]
-        return torch.from_numpy(images).permute(0, 3, 1, 2), truths
+        sides = [fitted(example.image.width, example.image.height, self.size) for example in chosen]
+        width, height = (math.ceil(side / COARSEST) * COARSEST for side in np.max(sides, axis=0))
+        drawn = [self._draw(example, own, (width, height), random) for example, own in zip(chosen, sides, strict=True)]
+        images, truths = zip(*drawn, strict=True)
+        return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2), list(truths)
 
-    def _draw(self, example: Example, sides: Floats, canvas: Pixels, random: np.random.Generator) -> Truth:
-        """Paint one example on `canvas`, and return its objects there."""
+    def _draw(self, example: Example, sides: Size, size: Size, random: np.random.Generator) -> tuple[Pixels, Truth]:
+        """Return one example as an image of `size`, in which it has about the given `sides`, and its objects there."""
+        image = example.image
+        shapes = [
+            shape_from(self.names[each.category_id], each.segmentation, bool(each.iscrowd))
+            for each in example.annotations
+        ]
+        shot = as_shot(image.file_name, (image.width, image.height), shapes)
         zoom = math.exp(random.uniform(*np.log(ZOOM))) if self.varied else 1
         width, height = (max(1, round(side * zoom)) for side in sides)
-        pixels = resized(read_photo(example.path), width, height)
         flip = random.random() < 0.5
-        pixels = np.asarray(cv2.flip(pixels, 1), np.uint8) if flip else pixels
-        room = np.array([canvas.shape[1] - width, canvas.shape[0] - height])
-        x, y = np.round(room * random.random(2) * self.varied).astype(int)
-        shown = pixels[max(0, -y) : canvas.shape[0] - y, max(0, -x) : canvas.shape[1] - x]
-        place = canvas[max(0, y) : y + height, max(0, x) : x + width]
-        place[:] = _recoloured(shown, random) if self.varied else shown
-        scale = np.array([width / example.width * (-1 if flip else 1), height / example.height])
-        return self._truth(example, scale, np.array([x + width * flip, y]), *canvas.shape[:2])
+        x, y = (round(room) for room in np.subtract(size, (width, height)) * random.random(2) * self.varied)
+        across = width / image.width * (-1 if flip else 1)
+        matrix = translation(x + width * flip, y) @ scaling(across, height / image.height)
+        region = max(0, x), max(0, y), min(size[0], x + width), min(size[1], y + height)
+        placement = Placement(shot, matrix, region, _recolouring(random) if self.varied else None)
+        sample = Sample(shot.id, size, (placement,), fill=_GREY)
+        pixels = render(sample, {shot.id: scaled(read_image(example.path, image), (width, height))})
+        return pixels, self._truth(drawn_in(sample, Labeller([shot])), *size)
 
-    def _truth(self, example: Example, scale: Floats, shift: Floats, height: int, width: int) -> Truth:
+    def _truth(self, drawn: Drawn, width: int, height: int) -> Truth:
         boxes, labels, masks, ignored = [], [], [], []
-        for annotation in example.annotations:
-            rings = [(np.reshape(ring, (-1, 2)) * scale + shift).ravel().tolist() for ring in annotation.segmentation]
+        for shape, rings in drawn:
             rle = rle_of(rings, height, width)
-            if annotation.iscrowd:
+            if shape.crowd:
                 ignored.append(rle)
             elif (mask := np.ascontiguousarray(mask_of([rle], height, width))).any():
                 x, y, across, down = cv2.boundingRect(mask)
                 boxes.append((x, y, x + across, y + down))
-                labels.append(self.labels[annotation.category_id])
+                labels.append(self.classes.index(shape.label) + 1)
                 masks.append(mask)
         return Truth(
             torch.tensor(boxes, dtype=torch.float32).view(-1, 4),
@@ -93,13 +102,8 @@ def fitted(width: int, height: int, size: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def resized(pixels: Pixels, width: int, height: int) -> Pixels:
-    method = cv2.INTER_AREA if width < pixels.shape[1] else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
-
-
-def _recoloured(pixels: Pixels, random: np.random.Generator) -> Pixels:
+def _recolouring(random: np.random.Generator) -> Floats:
+    """Return a 3x4 colour matrix: a change of brightness, contrast and saturation."""
     brightness, contrast, saturation = random.uniform(1 - COLOUR, 1 + COLOUR, 3)
     mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
-    offset = np.full((3, 1), brightness * (1 - contrast) * _GREY)
-    return np.asarray(cv2.transform(pixels, np.hstack([mixing, offset])), np.uint8)
+    return np.hstack([mixing, np.full((3, 1), brightness * (1 - contrast) * _GREY)])

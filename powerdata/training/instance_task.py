@@ -15,15 +15,16 @@ from torch import Tensor, nn
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import write_whole
 from powerdata.formats.coco_types import Coco
-from powerdata.geometry.raster import rings_of
 from powerdata.models.pretrained import load_backbone
 from powerdata.models.pyramid import BACKBONES
 from powerdata.models.rcnn import Build, MaskRcnn
 from powerdata.models.rcnn_targets import Truth
-from powerdata.photos import read_photo
+from powerdata.pipeline.labelling import Labeller
+from powerdata.pipeline.plan import plain_samples
 from powerdata.pipeline.recipe import Tiling
 from powerdata.progress import track
 from powerdata.shots import Pixels
+from powerdata.training.images import drawn_in, read_image
 from powerdata.training.instance_audit import disagreement
 from powerdata.training.instance_detect import SURE, Instance, find
 from powerdata.training.instance_examples import Example, InstanceExamples
@@ -80,11 +81,9 @@ class InstanceTask:
 
     def examples(self, dataset: Dataset, coco: Coco, settings: Settings, classes: Sequence[str]) -> InstanceExamples:
         annotations = coco.by_image()
-        examples = [
-            Example(dataset.image_path(each), each.width, each.height, annotations[each.id]) for each in coco.images
-        ]
-        labels = {each.id: classes.index(each.name) + 1 for each in coco.categories if not each.ignore}
-        return InstanceExamples(examples, labels, settings.size, varied=settings.recipe != "paper")
+        examples = [Example(dataset.image_path(each), each, annotations[each.id]) for each in coco.images]
+        names = {each.id: each.name for each in coco.categories}
+        return InstanceExamples(examples, names, classes, settings.size, varied=settings.recipe != "paper")
 
     def loss(self, network: nn.Module, batch: Any, settings: Settings) -> Tensor:
         images, truths = batch
@@ -149,10 +148,11 @@ def _compare(predictor: Predictor, dataset: Dataset, coco: Coco) -> Iterator[Com
         if whole:
             shot = dataset.shots[name]
             pixels = dataset.pixels(shot)
-            shapes = zip(shot.shapes, shot.geometries(), strict=True)
-            labels = [Label(names[shape.label], rings_of(geometry), shape.crowd) for shape, geometry in shapes]
+            [sample] = plain_samples(shot, name, None)
+            drawn = drawn_in(sample, Labeller([shot]))
+            labels = [Label(names[shape.label], rings, shape.crowd) for shape, rings in drawn]
         else:
-            pixels = read_photo(dataset.image_path(image))
+            pixels = read_image(dataset.image_path(image), image)
             labels = [
                 Label(by_id[each.category_id], each.segmentation, bool(each.iscrowd)) for each in annotations[image.id]
             ]

@@ -1,7 +1,7 @@
 """Training examples for the line models: crops of a list's images, turned and recoloured afresh at every draw."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -10,7 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from powerdata.shots import Floats, Pixels
+from powerdata.geometry.raster import mask_of, rle_of
+from powerdata.geometry.transform import move_points, translation
+from powerdata.pipeline.labelling import Labeller
+from powerdata.pipeline.plan import Placement, Sample
+from powerdata.pipeline.render import CORNERS, render
+from powerdata.shots import Floats, Pixels, Shot
+from powerdata.training.images import as_shot, drawn_in, shape_from
+from powerdata.training.line_images import LineImage
 from powerdata.training.run import Settings
 
 CACHE_BYTES = 2**30
@@ -21,15 +28,15 @@ UNTURNED = 0.5
 """The share of crops that are only flipped or transposed, which leaves their pixels as sharp as a new photo's."""
 REDRAWN = 0.85
 """How often an augmented image gives its turn to a plain one. Warped twice over, it is blurrier than any new photo."""
-GREY = (128, 128, 128)
+GREY = 128
 
 
-class Labelled(NamedTuple):
-    """Pixels, and two masks of 0 and 1: where the lines are, and which pixels count."""
-
+class _Loaded(NamedTuple):
     pixels: Pixels
-    lines: Pixels
-    counted: Pixels
+    shot: Shot
+    labeller: Labeller
+    aims: NDArray[np.int32]
+    """The x and y of some pixels on the lines."""
 
 
 def network_input(pixels: Pixels | Tensor) -> Tensor:
@@ -38,39 +45,42 @@ def network_input(pixels: Pixels | Tensor) -> Tensor:
 
 
 class LineExamples:
-    """`plain` has the indices of the images that the dataset has not augmented."""
+    """Each crop is a sample: the pipeline moves its pixels and its shapes, and its masks are drawn last."""
 
-    def __init__(
-        self, readers: Sequence[Callable[[], Labelled]], settings: Settings, plain: Sequence[int] = ()
-    ) -> None:
-        self.readers, self.size, self.varied = readers, settings.size, settings.recipe != "paper"
-        self.plain, self._plain_set = plain, set(plain)
-        self._cache: dict[int, tuple[Pixels, Pixels, NDArray[np.int32]]] = {}
+    def __init__(self, images: Sequence[LineImage], settings: Settings) -> None:
+        self.images, self.size, self.varied = images, settings.size, settings.recipe != "paper"
+        self._plain = [index for index, each in enumerate(images) if not each.image.augmented]
+        self._cache: dict[int, _Loaded] = {}
         self._room = CACHE_BYTES
 
     def __len__(self) -> int:
-        return len(self.readers)
+        return len(self.images)
 
     def batch(self, indices: Sequence[int], random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the network's input, the truth, and each pixel's weight in the loss."""
-        pixels, masks = zip(*(self._crop(index, random) for index in indices), strict=True)
-        layers = torch.from_numpy(np.stack(masks)).unsqueeze(1)
-        return network_input(np.stack(pixels)), (layers == 2).float(), (layers > 0).float()
+        """Return the crops (N x H x W x 3), the truth and each pixel's weight in the loss (N x 1 x H x W), as bytes."""
+        crops = [self._crop(index, random) for index in indices]
+        pixels, truth, weight = (torch.from_numpy(np.stack(layer)) for layer in zip(*crops, strict=True))
+        return pixels, truth.unsqueeze(1), weight.unsqueeze(1)
 
-    def _crop(self, index: int, random: np.random.Generator) -> tuple[Pixels, Pixels]:
-        if self.varied and self.plain and index not in self._plain_set and random.random() < REDRAWN:
-            index = self.plain[int(random.integers(len(self.plain)))]
-        pixels, mask, aims = self._load(index)
-        matrix = self._placement(np.array(mask.shape[::-1]), aims, random)
+    def _crop(self, index: int, random: np.random.Generator) -> tuple[Pixels, Pixels, Pixels]:
+        if self.varied and self._plain and self.images[index].image.augmented and random.random() < REDRAWN:
+            index = self._plain[int(random.integers(len(self._plain)))]
+        pixels, shot, labeller, aims = self._load(index)
+        view = np.vstack([self._view(np.array(self.images[index].size), aims, random), (0, 0, 1)])
+        matrix = translation(0.5, 0.5) @ np.linalg.inv(view) @ translation(-0.5, -0.5)
         size = self.size, self.size
-        crop = cv2.warpAffine(pixels, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderValue=GREY)
-        cut = cv2.warpAffine(mask, matrix, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
-        if self.varied:
-            crop = cv2.transform(crop, _recolouring(random))
-        return np.asarray(crop, np.uint8), np.asarray(cut, np.uint8)
+        placement = Placement(shot, matrix, (0, 0, *size), _recolouring(random) if self.varied else None)
+        sample = Sample(shot.id, size, (placement,), fill=GREY)
+        drawn = [(shape.crowd, rle_of(rings, *size)) for shape, rings in drawn_in(sample, labeller)]
+        corners = move_points(CORNERS * self.images[index].size, matrix)
+        counted = mask_of([rle_of([corners.ravel().tolist()], *size)], *size)
+        if ignored := [rle for crowd, rle in drawn if crowd]:
+            counted &= ~mask_of(ignored, *size)
+        lines = mask_of([rle for crowd, rle in drawn if not crowd], *size)
+        return render(sample, {shot.id: pixels}), lines & counted, counted
 
-    def _placement(self, sides: NDArray[np.int64], aims: NDArray[np.int32], random: np.random.Generator) -> Floats:
-        """Return the 2x3 matrix from the crop's pixels to the image's."""
+    def _view(self, sides: NDArray[np.int64], aims: NDArray[np.int32], random: np.random.Generator) -> Floats:
+        """Return the 2x3 matrix from a pixel's column and row in the crop to those in the image."""
         if not self.varied:
             return np.column_stack([np.eye(2), random.integers(np.maximum(sides - self.size, 0) + 1)])
         if random.random() < UNTURNED:
@@ -88,13 +98,19 @@ class LineExamples:
         corner = centre.clip(margin, sides - margin) - linear.sum(1) * (self.size - 1) / 2
         return np.column_stack([linear, corner.round()])
 
-    def _load(self, index: int) -> tuple[Pixels, Pixels, NDArray[np.int32]]:
+    def _load(self, index: int) -> _Loaded:
         if index in self._cache:
             return self._cache[index]
-        pixels, lines, counted = self.readers[index]()
+        image = self.images[index]
+        pixels, lines, counted = image()
         points = cv2.findNonZero(lines & counted)
         aims = np.empty((0, 2), np.int32) if points is None else points.reshape(-1, 2)[:: len(points) // 256 + 1]
-        loaded = np.ascontiguousarray(pixels), (lines + 1) * counted, aims.astype(np.int32)
+        shapes = [
+            *(shape_from("line", rings, crowd=False) for rings in image.lines),
+            *(shape_from("void", rings, crowd=True) for rings in image.ignored),
+        ]
+        shot = as_shot(image.image.file_name, image.size, shapes)
+        loaded = _Loaded(np.ascontiguousarray(pixels), shot, Labeller([shot]), aims.astype(np.int32))
         self._room -= 4 * lines.size
         if self._room >= 0:
             self._cache[index] = loaded

@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from powerdata.formats.coco_types import Coco, CocoImage
 from powerdata.geometry.raster import Rings, mask_of, rle_of
-from powerdata.photos import read_photo
 from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.recipe import Tiling
 from powerdata.shots import Pixels
-from powerdata.training.line_examples import Labelled
+from powerdata.training.images import read_image
+
+
+class Labelled(NamedTuple):
+    """Pixels, and two masks of 0 and 1: where the lines are, and which pixels count."""
+
+    pixels: Pixels
+    lines: Pixels
+    counted: Pixels
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class LineImage:
 
     def __call__(self) -> Labelled:
         width, height = self.size
-        layers = read_photo(self.path), self._mask(self.lines), 1 - self._mask(self.ignored)
+        layers = read_image(self.path, self.image), self._mask(self.lines), 1 - self._mask(self.ignored)
         return Labelled(*(layer[:height, :width] for layer in layers))
 
     def _mask(self, objects: list[Rings]) -> Pixels:

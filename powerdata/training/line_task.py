@@ -20,8 +20,8 @@ from powerdata.pipeline.dataset import Dataset
 from powerdata.progress import notify
 from powerdata.shots import Pixels
 from powerdata.training.line_audit import disagreement
-from powerdata.training.line_examples import CACHE_BYTES, Labelled, LineExamples
-from powerdata.training.line_images import line_images, whole_shots
+from powerdata.training.line_examples import CACHE_BYTES, LineExamples, network_input
+from powerdata.training.line_images import Labelled, line_images, whole_shots
 from powerdata.training.line_scores import Counts, count, pooled
 from powerdata.training.line_windows import Chances, line_chances
 from powerdata.training.outputs import add_output
@@ -87,11 +87,11 @@ class LineTask:
         pixels = [image.width * image.height for image in coco.images]
         if 4 * sum(pixels) > CACHE_BYTES and sum(pixels) / len(pixels) > LARGE_IMAGE:
             notify("Each crop means decoding a large image. After `powerdata tile`, training is many times as fast.")
-        return LineExamples(images, settings, [i for i, image in enumerate(coco.images) if not image.augmented])
+        return LineExamples(images, settings)
 
     def loss(self, network: nn.Module, batch: Sequence[Tensor], settings: Settings) -> Tensor:
         pixels, truth, weight = batch
-        return LOSSES[str(settings.loss)](network(pixels).float(), truth, weight)
+        return LOSSES[str(settings.loss)](network(network_input(pixels)).float(), truth.float(), weight.float())
 
     def detect(self, predictor: Predictor, pixels: Pixels) -> list[Detection]:
         return _pieces(line_chances(predictor, pixels), predictor.classes[0])

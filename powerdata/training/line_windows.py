@@ -33,7 +33,7 @@ def _blended(predictor: Predictor, pixels: Pixels) -> Chances:
     # The other networks pool over their whole input, so they get windows of the size that they usually train on.
     largest = 1024 if predictor.run.settings.model == "lite" else 512
     height, width = pixels.shape[:2]
-    padded = cv2.copyMakeBorder(pixels, 0, -height % STRIDE, 0, -width % STRIDE, cv2.BORDER_CONSTANT, value=GREY)
+    padded = cv2.copyMakeBorder(pixels, 0, -height % STRIDE, 0, -width % STRIDE, cv2.BORDER_CONSTANT, value=(GREY,) * 3)
     chances = np.zeros(padded.shape[:2], np.float32)
     for rows, down in _windows(padded.shape[0], largest):
         for columns, across in _windows(padded.shape[1], largest):

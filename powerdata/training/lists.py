@@ -9,6 +9,7 @@ from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import PowerdataError
 from powerdata.formats.coco_types import Coco
 from powerdata.pipeline.dataset import Dataset
+from powerdata.training.images import damaged_image
 from powerdata.training.task import Scores
 
 
@@ -24,8 +25,11 @@ def usable(dataset: Dataset, name: str = "all") -> Coco:
     coco = dataset.coco(name)
     verdicts = in_force(read_verdicts(dataset.root), list(dataset.shots.values()))
     coco = part_of(coco, set(shots_of(coco)) - verdicts.keys(), augmented=True)
-    if gone := next((path for path in map(dataset.image_path, coco.images) if not path.is_file()), None):
-        raise PowerdataError(f"{gone}: the image is missing.\nRun `powerdata build` to write it again.")
+    for path in map(dataset.image_path, coco.images):
+        if not path.is_file():
+            raise PowerdataError(f"{path}: the image is missing.\nRun `powerdata build` to write it again.")
+        if not path.stat().st_size:
+            raise damaged_image(path)
     return coco
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
@@ -48,6 +49,17 @@ class ColourModel:
         return found
 
 
+class ScriptedModel(ColourModel):
+    """Finds in each picture in turn the workers of the next entry of `script`, as boxes, and none with a helmet."""
+
+    def __init__(self, script):
+        super().__init__()
+        self.script = iter(script)
+
+    def detect(self, pixels):
+        return [Detection("Human", 0.9, shapely.box(*box)) for box in next(self.script)]
+
+
 class Reply(NamedTuple):
     status: int
     headers: object
@@ -85,6 +97,13 @@ class Client:
         eventually(lambda: self.get(reply.headers["Location"]).json["state"] in ("done", "failed"))
         return self.get(reply.headers["Location"]).json
 
+    def status(self):
+        return self.get("/api/status").json
+
+    def device(self):
+        """Return the status of the first device."""
+        return self.status()["devices"][0]
+
     def alarms(self):
         """Return the records, oldest first."""
         return self.get("/api/alarms?limit=1000").json["alarms"][::-1]
@@ -97,6 +116,25 @@ def photo_of(situation, seed=0, size=SIZE):
 def video_of(path, situations, fps=5, seed=0):
     write_worksite_video(path, situations, size=SIZE, fps=fps, seed=seed)
     return path.read_bytes()
+
+
+def camera_of(showing):
+    """Return a route for `site` that streams `showing["photo"]`, hangs up on None and sends nothing on b""."""
+
+    def camera(handler):
+        handler.reply(200, headers={"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
+        while (photo := showing["photo"]) is not None and not threading.Event().wait(0.01):
+            if photo:
+                handler.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(photo))
+                handler.wfile.write(photo + b"\r\n")
+
+    return camera
+
+
+def block(folder):
+    """Put a file in the place of a folder, so that not even root can write there."""
+    shutil.rmtree(folder)
+    folder.touch()
 
 
 def eventually(condition):
@@ -117,16 +155,24 @@ def monitor(tmp_path):
 
     with ExitStack() as running:
 
-        def start(model=None, token=None, **settings):
+        def start(model=None, token=None, port=0, folder="alarms", **settings):
             model = model or ColourModel()
             chosen = msgspec.convert({"height_zone": HEIGHT_ZONE, **settings}, Settings)
-            service = running.enter_context(Service(model, chosen, tmp_path / "alarms", token=token))
+            service = running.enter_context(Service(model, chosen, tmp_path / folder, port=port, token=token))
             running.callback(model.free.set)
             client = Client(service.url)
-            client.service, client.model = service, model
+            client.service, client.model, client.port = service, model, urlsplit(service.url).port
             return client
 
         yield start
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    """What the `powerdata` logger is told."""
+    monkeypatch.setattr("powerdata.progress.log.propagate", True)
+    caplog.set_level("INFO", "powerdata")
+    return caplog
 
 
 @pytest.fixture

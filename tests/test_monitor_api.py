@@ -1,15 +1,17 @@
 import base64
 import io
 import json
+import os
 import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import msgspec
 import pytest
-from monitoring import BARE_HEAD, SAFE, ColourModel, eventually, monitor, photo_of, site  # noqa: F401
+from monitoring import BARE_HEAD, SAFE, ColourModel, block, eventually, logged, monitor, photo_of, site  # noqa: F401
 from PIL import Image
 
 from powerdata import photos
@@ -49,13 +51,12 @@ def test_detections_under_the_threshold_do_not_count(monitor):
     assert monitor(threshold=0.95).post_image(BARE_HEAD).json["detections"] == []
 
 
-def test_a_rule_whose_class_the_model_lacks_is_announced_and_off(monitor, caplog, monkeypatch):
-    monkeypatch.setattr("powerdata.progress.log.propagate", True)
+def test_a_rule_whose_class_the_model_lacks_is_announced_and_off(monitor, logged):
     model = ColourModel()
     model.classes.remove("Helmet")
-    with caplog.at_level("INFO", "powerdata"):
-        client = monitor(model)
-    assert "no_helmet is off" in caplog.text
+    client = monitor(model)
+    assert "no_helmet is off" in logged.text
+    assert "no_helmet is off" in client.status()["notices"][0]
     assert client.post_image(BARE_HEAD).json["violations"] == []
 
 
@@ -66,6 +67,29 @@ def test_a_turned_photo_in_a_wrapped_data_url_is_read_upright(monitor):
     image = "data:image/jpeg;base64," + base64.encodebytes(file.getvalue()).decode()
     answer = client.send("POST", "/api/images", {"device_id": "gate", "image": image}).json
     assert (len(answer["detections"]), answer["violations"]) == (4, [])
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+def test_base64_is_read_in_either_alphabet_with_or_without_padding(monitor, encode):
+    client = monitor()
+    for photo in (photo_of(BARE_HEAD) + bytes(extra) for extra in range(3)):
+        for text in (encode(photo).decode(), encode(photo).decode().replace("=", "")):
+            assert client.send("POST", "/api/images", {"device_id": "gate", "image": text}).status == 200
+            assert (client.service.folder / client.alarms()[-1]["frame"]).read_bytes() == photo
+
+
+def test_records_are_chosen_by_device_rule_time_and_id(monitor):
+    client = monitor()
+    for situation, device in [(BARE_HEAD, "gate"), (Situation(barrier=False), "gate"), (BARE_HEAD, "yard")]:
+        client.post_image(situation, device)
+    second = datetime.fromisoformat(client.alarms()[1]["time"]).astimezone(UTC).isoformat()
+
+    def chosen(**query):
+        return [alarm["id"] for alarm in client.get(f"/api/alarms?{urlencode(query)}").json["alarms"]]
+
+    assert [chosen(type="no_helmet"), chosen(type="no_helmet", device_id="gate")] == [[3, 1], [1]]
+    assert [chosen(since=second), chosen(until=second), chosen(after=1, before=3)] == [[3, 2], [1], [2]]
+    assert client.get("/api/alarms?since=2027-01-02T10:00:00").status == 400
 
 
 def test_any_device_id_stays_text_and_inside_the_folder(monitor, tmp_path):
@@ -151,6 +175,60 @@ def test_an_alarm_that_cannot_be_saved_is_not_answered_as_raised(monitor):
     assert (reply.status, "no_helmet" in reply.json["error"], client.alarms()) == (503, True, [])
     frames.unlink()
     assert client.post_image(BARE_HEAD).json["alarms"] == [1]
+
+
+@pytest.mark.parametrize("part", ["screenshots", "frames", "alarms.sqlite"])
+def test_a_folder_that_cannot_take_an_alarm_is_a_fault_before_one_is_lost(monitor, logged, part):
+    client = monitor()
+    path = client.service.folder / part
+    assert client.status()["faults"] == []
+    path.rename(path.with_name("aside"))
+    path.touch() if path.suffix == "" else path.mkdir()
+    assert "cannot be recorded" in client.status()["faults"][0] == client.status()["faults"][0]
+    assert logged.text.count("cannot be recorded") == 1
+    path.unlink() if path.suffix == "" else path.rmdir()
+    path.with_name("aside").rename(path)
+    assert client.status()["faults"] == []
+
+
+def test_a_lost_alarm_is_logged_and_stays_known_after_the_repair(monitor, logged):
+    client = monitor()
+    block(client.service.folder / "screenshots")
+    assert client.post_image(BARE_HEAD).status == 503
+    assert "(no_helmet) at 'gate' could not be recorded" in logged.text
+    (client.service.folder / "screenshots").unlink()
+    assert "could not be recorded" in client.status()["incidents"][0]["text"]
+
+
+def test_a_model_that_fails_or_can_check_no_rule_is_reported(monitor):
+    model = ColourModel()
+    model.classes, model.detect = ["cable"], lambda pixels: 1 / 0
+    client = monitor(model)
+    assert client.post_image(SAFE).status == 500
+    assert "No rule can be checked" in client.status()["faults"][0]
+    assert "'gate' could not be checked" in client.status()["incidents"][0]["text"]
+
+
+def test_an_alarms_files_are_flushed_before_it_is_answered(monitor, monkeypatch):
+    client, flushed = monitor(), set()
+    monkeypatch.setattr(os, "fsync", lambda handle: flushed.add(os.fstat(handle).st_ino))
+    client.post_image(BARE_HEAD)
+    files = list(client.service.folder.glob("*/gate_*"))
+    assert len(files) == 3
+    assert {path.stat().st_ino for file in files for path in (file, file.parent)} <= flushed
+
+
+def test_a_share_without_locks_is_not_called_another_monitor(monitor, monkeypatch):
+    class Lockless(sqlite3.Connection):
+        def execute(self, *_):
+            error = sqlite3.OperationalError("database is locked")
+            error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+            raise error
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *names, **options: connect(*names, factory=Lockless, **options))
+    with pytest.raises(PowerdataError, match="network shares"):
+        monitor()
 
 
 def test_with_a_token_only_the_empty_page_is_open(monitor):

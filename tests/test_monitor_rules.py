@@ -61,6 +61,29 @@ def test_the_outline_of_a_worker_seen_in_pieces_holds_them_all():
     assert (min(violation.polygon[1::2]), max(violation.polygon[1::2])) == (600, 900)
 
 
+def figure(x, y):
+    """A worker 300 px tall with the top of the head at x, y and the arms held out, as far as the picture shows."""
+    parts = [(-18, 0, 18, 50), (-40, 50, 40, 300), (-110, 60, 110, 85)]
+    whole = shapely.union_all([shapely.box(x + a, y + b, x + c, y + d) for a, b, c, d in parts])
+    return Detection("Human", 0.9, whole & shapely.box(0, 0, 1000, 1000))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "rules"),
+    [
+        (500, 20, ["no_helmet", "no_safety_belt", "no_barrier"]),
+        (60, 100, ["no_helmet", "no_safety_belt", "no_barrier"]),
+        (500, 900, ["no_helmet", "no_barrier"]),
+        (500, -55, ["no_safety_belt", "no_barrier"]),
+        (500, -270, ["no_barrier"]),
+        (-60, 100, ["no_barrier"]),
+        (1025, 100, ["no_barrier"]),
+    ],
+)
+def test_what_is_out_of_the_picture_is_not_judged(x, y, rules):
+    assert [rule for rule, _ in broken(rules_of(height_zone=UPPER_HALF), figure(x, y))] == rules
+
+
 def test_a_belt_is_needed_where_the_feet_are_in_the_devices_zone():
     rules = rules_of(rules=["no_safety_belt"], devices={"gate": {"height_zone": UPPER_HALF}})
     aloft, head_in_zone = thing("Human", 500, 100, 600, 400), thing("Human", 700, 400, 800, 700)
@@ -129,6 +152,18 @@ def test_alarms_need_a_lasting_violation_and_a_clear_spell_between_them(counts):
     assert frames or "111" not in counts
     assert all(counts[max(0, frame - 4) : frame + 1].count("1") >= 3 for frame in frames)
     assert all("0000" in counts[first:second] for first, second in pairwise(frames))
+
+
+@given(st.integers(1, 10), st.floats(-1, 1), st.lists(st.booleans(), min_size=20, max_size=20))
+def test_a_worker_who_walks_raises_one_alarm_at_any_frame_rate(rate, heights_a_second, overlooked):
+    events, alarms = EventTracker(Events()), 0
+    for frame in range(60):
+        x = 10_000 + 100 * heights_a_second * frame / rate
+        seen = frame % 3 < 2 or not overlooked[frame // 3]
+        worker = Violation("no_helmet", [x, 0, x + 30, 0, x + 30, 100])
+        alarms += len(events.advance([worker] * seen, frame / rate, (20_000, 1000)))
+        events.raised()
+    assert alarms == 1
 
 
 def test_an_alarm_that_was_not_recorded_stays_due():

@@ -1,13 +1,9 @@
 import threading
 
-import numpy as np
 import pytest
-from monitoring import BARE_HEAD, SAFE, ColourModel, eventually, monitor, photo_of, site, video_of  # noqa: F401
+from monitoring import BARE_HEAD, SAFE, ScriptedModel, monitor, site, video_of  # noqa: F401
 
-from powerdata import photos
 from powerdata.synthetic import Situation
-
-FAST = {"frames_per_second": 1000}
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +14,6 @@ def clip(tmp_path_factory):
 
 def redirect_to(url):
     return lambda handler: handler.reply(302, headers={"Location": url})
-
-
-def stream_state(client):
-    return client.get("/api/status").json["devices"][0]["stream"]
 
 
 def test_a_video_raises_one_alarm_for_each_lasting_event(monitor, site, tmp_path):
@@ -121,39 +113,39 @@ def test_a_full_queue_of_videos_answers_503(monitor, site, clip):
     assert client.finish(first)["state"] == client.finish(client.post_video(server.url))["state"] == "done"
 
 
-def test_a_slow_model_gets_the_newest_frame_of_a_stream(monitor, tmp_path):
-    model = ColourModel()
-    model.free.clear()
-    client = monitor(model, devices={"gate": {"stream": str(tmp_path / "live.avi")}}, events=FAST)
-    eventually(lambda: client.get("/api/status").json["devices"][0]["error"])
-    video_of(tmp_path / "draft.avi", [SAFE] * 39 + [BARE_HEAD], fps=50)
-    (tmp_path / "draft.avi").rename(tmp_path / "live.avi")
-    eventually(lambda: stream_state(client) == "ended")
-    model.free.set()
-    eventually(lambda: client.get("/api/status").json["devices"][0]["violations"] == ["no_helmet"])
-    assert len(model.seen) <= 2
+def worker_at(x):
+    return x, 100, x + 20, 160
 
 
-def test_a_dropped_stream_reconnects_and_its_event_raises_one_alarm(monitor, site, capfd):
-    showing = {"photo": photo_of(BARE_HEAD)}
+def walk(*places):
+    return [[worker_at(x)] for x in places]
 
-    def camera(handler):
-        handler.reply(200, headers={"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
-        while (photo := showing["photo"]) and not threading.Event().wait(0.01):
-            handler.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(photo))
-            handler.wfile.write(photo + b"\r\n")
 
-    server = site({"/": camera})
-    client = monitor(devices={"gate": {"stream": f"http://admin:secret@{server.host}/"}}, events=FAST)
-    [alarm] = eventually(client.alarms)
-    assert (alarm["type"], alarm["source"]) == ("no_helmet", "stream")
-    clean = photos.read_photo(client.service.folder / alarm["frame"]).astype(int)
-    assert np.abs(clean - photos.decode(showing["photo"])).mean() < 3
+NOBODY = [[]]
+STORIES = {
+    "another comes elsewhere": (walk(30) * 8 + NOBODY * 3 + walk(200) * 8, 2),
+    "another comes elsewhere at once": (walk(30) * 8 + walk(200) * 8, 2),
+    "another comes by the same door": (walk(*range(84, 0, -10)) + NOBODY * 3 + walk(*range(4, 84, 10)), 2),
+    "one of two is replaced": ([[worker_at(30), worker_at(120)]] * 8 + [[worker_at(30), worker_at(220)]] * 8, 2),
+    "one walks across": (walk(*range(10, 230, 12)), 1),
+    "one walks behind a lorry": (walk(*range(10, 80, 10)) + NOBODY * 7 + walk(*range(150, 230, 10)), 1),
+    "one stops behind a lorry": (walk(*range(10, 80, 10)) + NOBODY * 7 + walk(75) * 8, 1),
+    "one is overlooked at the edge": (walk(4) * 8 + NOBODY * 9 + walk(4) * 8, 1),
+    "one runs": (walk(*range(10, 230, 36)), 1),
+}
 
-    showing["photo"] = None
-    eventually(lambda: stream_state(client) == "connecting" and len(server.requests) > 1)
-    assert b"secret" not in client.get("/api/status").data
-    showing["photo"] = photo_of(Situation(helmet=False, barrier=False))
-    eventually(lambda: len(client.alarms()) > 1)
-    assert [alarm["type"] for alarm in client.alarms()] == ["no_helmet", "no_barrier"]
-    assert "secret" not in capfd.readouterr().err
+
+@pytest.mark.parametrize("story", STORIES)
+def test_each_violator_raises_one_alarm(monitor, site, tmp_path, story):
+    script, alarms = STORIES[story]
+    server = site({"/": video_of(tmp_path / "a.avi", [SAFE] * len(script))})
+    client = monitor(ScriptedModel(script), video_hosts=[server.host], rules=["no_helmet"])
+    job = client.finish(client.post_video(server.url))
+    assert (job["state"], len(job["alarms"])) == ("done", alarms)
+
+
+def test_at_one_frame_a_second_a_violation_need_not_last_five(monitor, site, tmp_path):
+    story = [SAFE, BARE_HEAD, SAFE, SAFE, BARE_HEAD, BARE_HEAD, BARE_HEAD, SAFE]
+    server = site({"/": video_of(tmp_path / "a.avi", story, fps=1)})
+    client = monitor(video_hosts=[server.host])
+    assert [alarm["video_seconds"] for alarm in client.finish(client.post_video(server.url))["alarms"]] == [5]

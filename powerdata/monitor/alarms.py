@@ -4,18 +4,22 @@ import re
 import sqlite3
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Literal, NamedTuple
 
-from powerdata.files import on_disk, write_whole
+from powerdata.files import on_disk
 from powerdata.formats.labelme_writer import labelme_bytes
+from powerdata.monitor.faults import Fault, Incidents
 from powerdata.monitor.refusal import Refusal
 from powerdata.monitor.schema import Alarm, Rule
 from powerdata.monitor.sighting import Sighting
-from powerdata.monitor.store import FRAMES, SCREENSHOTS, AlarmStore
+from powerdata.monitor.store import FRAMES, SCREENSHOTS, AlarmStore, Played
 from powerdata.monitor.web import reason_of
 from powerdata.monitor.webhook import Courier
 from powerdata.progress import notify
 from powerdata.training.outputs import shapes_of
+
+_CHECK_DISK = "Check the disk of the monitor's folder."
 
 
 class Origin(NamedTuple):
@@ -25,18 +29,35 @@ class Origin(NamedTuple):
 
 
 class Alarms:
-    def __init__(self, store: AlarmStore, courier: Courier | None, classes: Sequence[str]) -> None:
-        self._store, self._courier, self._classes = store, courier, classes
-        self._naming = threading.Lock()
+    def __init__(
+        self, store: AlarmStore, courier: Courier | None, classes: Sequence[str], incidents: Incidents
+    ) -> None:
+        self._store, self._courier, self._classes, self._incidents = store, courier, classes, incidents
+        self._naming, self._disk = threading.Lock(), Fault(str(store.folder))
+
+    def faults(self) -> list[str]:
+        """Say what would keep an alarm from being recorded or delivered now."""
+        try:
+            self._store.try_writing()
+            self._disk.update(None)
+        except (OSError, sqlite3.Error) as error:
+            self._disk.update(f"Alarms cannot be recorded: {reason_of(error)}. {_CHECK_DISK}")
+        return list(filter(None, [self._disk.text, self._courier.fault.text if self._courier else None]))
 
     def sound(
-        self, sighting: Sighting, rules: Sequence[Rule], origin: Origin, photo: bytes, suffix: str
+        self,
+        sighting: Sighting,
+        rules: Sequence[Rule],
+        origin: Origin,
+        photo: bytes,
+        suffix: str,
+        played: Played | None = None,
     ) -> list[Alarm]:
         """Raise one alarm for each rule. The files come first, so that no record names a picture that is absent."""
         try:
-            screenshot, frame = self._save(sighting, photo, suffix)
-            alarms = self._store.add(
-                [
+            with ExitStack() as undo:
+                screenshot, frame = self._save(sighting, photo, suffix, undo)
+                records = [
                     Alarm(
                         id=0,
                         time=sighting.time,
@@ -50,17 +71,20 @@ class Alarms:
                     )
                     for rule in rules
                 ]
-            )
+                alarms = self._store.add(records, played)
+                undo.pop_all()
         except (OSError, sqlite3.Error) as error:
-            cause = f"An alarm ({', '.join(rules)}) cannot be recorded: {reason_of(error)}."
-            raise Refusal(503, f"{cause} Check the disk of the monitor's folder.") from None
+            alarm_at = f"An alarm ({', '.join(rules)}) at {sighting.device_id!r}"
+            self._incidents.add(f"{alarm_at} could not be recorded: {reason_of(error)}.")
+            raise Refusal(503, f"{alarm_at} cannot be recorded: {reason_of(error)}. {_CHECK_DISK}") from None
         for alarm in alarms:
             if self._courier:
                 self._courier.send(alarm.id)
             notify(f"{alarm.time:%Y-%m-%d %H:%M:%S} alarm {alarm.id}: {alarm.type} at {alarm.device_id!r}")
         return alarms
 
-    def _save(self, sighting: Sighting, photo: bytes, suffix: str) -> tuple[str, str]:
+    def _save(self, sighting: Sighting, photo: bytes, suffix: str, undo: ExitStack) -> tuple[str, str]:
+        """Write an alarm's files, each with its removal in `undo`, and return the names of its two pictures."""
         shapes = shapes_of(sighting.detections, tolerance=1)
         scores, drawn = [found.score for found in sighting.detections], sighting.drawn(self._classes)
         with self._naming:
@@ -68,10 +92,8 @@ class Alarms:
             labels = labelme_bytes(shapes, name + suffix, *sighting.size, unreviewed=True, scores=scores)
             screenshot, frame = f"{SCREENSHOTS}/{name}.jpg", f"{FRAMES}/{name}{suffix}"
             for file, data in ((screenshot, drawn), (frame, photo), (f"{FRAMES}/{name}.json", labels)):
-                path = self._store.folder / on_disk(file)
-                # Whoever takes the frames away for labelling may take their folder too.
-                path.parent.mkdir(exist_ok=True)
-                write_whole(path, data)
+                self._store.save(file, data)
+                undo.callback((self._store.folder / on_disk(file)).unlink)
         return screenshot, frame
 
     def _free_name(self, sighting: Sighting) -> str:

@@ -3,7 +3,7 @@
 import base64
 import threading
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import msgspec
 from flask import Flask, Response, request
@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 from powerdata.files import on_disk
 from powerdata.monitor.access import admit
 from powerdata.monitor.refusal import Refusal, past_limit
-from powerdata.monitor.schema import DeviceStatus, ImageRequest, Problem, Status, VideoRequest
+from powerdata.monitor.schema import LARGEST_ID, AlarmQuery, DeviceStatus, ImageRequest, Problem, Status, VideoRequest
 from powerdata.monitor.store import AlarmStore
 from powerdata.monitor.streams import Stream
 from powerdata.monitor.videos import Videos
@@ -21,7 +21,6 @@ from powerdata.viewers.overlay import colour_of
 
 T = TypeVar("T")
 
-_LARGEST_ID = 2**63 - 1
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src blob: data:; "
@@ -33,12 +32,6 @@ _HEADERS = {
 }
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _PAGE = {"viewer.html": "text/html", "viewer.js": "text/javascript", "viewer.css": "text/css"}
-
-
-class _AlarmQuery(msgspec.Struct, forbid_unknown_fields=True):
-    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
-    before: Annotated[int, msgspec.Meta(ge=0, le=_LARGEST_ID)] = _LARGEST_ID
-    device_id: str | None = None
 
 
 def create_app(
@@ -98,12 +91,13 @@ def create_app(
     @app.get("/api/alarms")
     def get_alarms() -> Response:
         try:
-            query = msgspec.convert(request.args.to_dict(), _AlarmQuery, strict=False)
+            query = msgspec.convert(request.args.to_dict(), AlarmQuery, strict=False)
         except msgspec.ValidationError as error:
-            raise Refusal(400, f"The query is wrong: {error}. It takes limit, before and device_id.") from None
-        return _answer(store.newest(query.limit, query.before, query.device_id))
+            fields = ", ".join(AlarmQuery.__struct_fields__)
+            raise Refusal(400, f"The query is wrong: {error}. It takes {fields}.") from None
+        return _answer(store.newest(query))
 
-    @app.get(f"/api/alarms/<int(max={_LARGEST_ID}):alarm_id>/screenshot")
+    @app.get(f"/api/alarms/<int(max={LARGEST_ID}):alarm_id>/screenshot")
     def get_screenshot(alarm_id: int) -> Response:
         alarm = store.get(alarm_id)
         if alarm is None or not (path := store.folder / on_disk(alarm.screenshot)).is_file():
@@ -112,7 +106,7 @@ def create_app(
 
     @app.get("/api/status")
     def get_status() -> Response:
-        return _answer(_status(watcher, streams))
+        return _answer(_status(watcher, store, streams))
 
     @app.get("/api/picture")
     def get_picture() -> Response:
@@ -138,25 +132,37 @@ def _body(kind: type[T]) -> T:
 
 def _image() -> tuple[str, bytes]:
     sent = _body(ImageRequest)
+    text = sent.image.rpartition("base64,")[2].replace("-", "+").replace("_", "/")
     try:
-        return sent.device_id, base64.b64decode(sent.image.rpartition("base64,")[2])
+        # Padding that is not needed is passed over.
+        return sent.device_id, base64.b64decode(f"{text}==")
     except ValueError as error:
         raise Refusal(400, f"The image is not base64: {error}. Encode the whole file.") from None
 
 
-def _status(watcher: Watcher, streams: Mapping[str, Stream]) -> Status:
+def _status(watcher: Watcher, store: AlarmStore, streams: Mapping[str, Stream]) -> Status:
     latest, devices = watcher.latest(), []
     for name in dict.fromkeys([*watcher.settings.devices, *sorted(latest)]):
-        stream, sighting = streams.get(name), latest.get(name)
+        sighting = latest.get(name)
+        state, error = streams[name].health() if name in streams else ("none", None)
         devices.append(
             DeviceStatus(
                 device_id=name,
                 rules=watcher.rules.active(name),
-                stream=stream.state if stream else "none",
+                stream=state,
                 seen=sighting.time if sighting else None,
                 violations=list(dict.fromkeys(found.type for found in sighting.violations)) if sighting else [],
-                error=stream.error if stream else None,
+                error=error,
             )
         )
     colours = {name: f"#{bytes(colour_of(index)).hex()}" for index, name in enumerate(watcher.rules.classes)}
-    return Status(colours, devices, watcher.frames, watcher.model_seconds)
+    return Status(
+        colours,
+        devices,
+        watcher.frames,
+        watcher.model_seconds,
+        faults=watcher.faults(),
+        incidents=watcher.incidents.newest(),
+        notices=watcher.rules.notices(),
+        alarm_devices=store.devices(),
+    )

@@ -1,50 +1,119 @@
 """From violations in single frames to events that last."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from powerdata.monitor.schema import Events, Rule, Violation
 
+# In a worker's own heights: how far one can be from where the last frames lead, and how far one walks in a second.
+_STRAY = 0.5
+_WALK = 1.0
+# A file that is played again is not looked at in quite the same frames.
+_REPLAY_SLACK = 0.5
 
-@dataclass
+
+@dataclass(eq=False)
 class _Event:
-    seen: int = 0
+    """One worker who breaks one rule. Times are in seconds, and `step` is how far the worker moves in a frame."""
+
+    rule: Rule
+    first: float
+    last: float
+    centre: NDArray[np.float64]
+    height: float
+    step: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
+    seen: int = 1
     missed: int = 0
     raised: bool = False
 
+    def distance(self, sight: "_Event") -> float:
+        """Return how far a violator is from the nearest place that this one can have walked on to."""
+        way = self.centre + np.outer(np.arange(self.missed + 2), self.step)
+        return float(np.linalg.norm(way - sight.centre, axis=1).min())
+
+    def follow(self, sight: "_Event") -> None:
+        step = (sight.centre - self.centre) / (self.missed + 1)
+        self.step = step if self.seen == 1 else (self.step + step) / 2
+        self.last, self.centre, self.height = sight.last, sight.centre, sight.height
+        self.seen, self.missed = self.seen + 1, 0
+
+    def has_walked_out(self, size: tuple[float, float]) -> bool:
+        place = self.centre + self.missed * self.step
+        return bool((place < 0).any() or (place > size).any())
+
 
 class EventTracker:
-    """The open events of one video or stream.
+    """The open events of one video, or of one unbroken stretch of a stream.
 
-    It counts violators and does not follow them, because at a few frames a second a walking worker would be lost.
-    So the first, second and third worker without a helmet are an event each, whoever they are.
+    `recorded` gives, for a file that was played before, the time in it of each rule's last alarm on record.
     """
 
-    def __init__(self, settings: Events) -> None:
-        self._settings = settings
-        self._open: dict[tuple[Rule, int], _Event] = {}
+    def __init__(self, settings: Events, recorded: Mapping[Rule, float] | None = None) -> None:
+        self._settings, self._recorded = settings, recorded or {}
+        self._open: list[_Event] = []
+        self._now = 0.0
 
-    def advance(self, violations: Sequence[Violation]) -> list[Rule]:
-        """Take in the next frame, and return the rules whose alarm is due. They stay due until `raised`."""
-        counts = Counter(violation.type for violation in violations)
-        # A site lacks one barrier, however many work on it.
-        present = [(rule, n) for rule, count in counts.items() for n in range(1 if rule == "no_barrier" else count)]
-        for key in present:
-            event = self._open.setdefault(key, _Event())
-            event.seen, event.missed = event.seen + 1, 0
-        for key in self._open.keys() - present:
-            event = self._open[key]
+    def advance(
+        self, violations: Sequence[Violation], seconds: float = 0.0, size: tuple[float, float] = (math.inf, math.inf)
+    ) -> list[Rule]:
+        """Take in the frame at `seconds`, and return the rules whose alarm is due. They stay due until `raised`."""
+        for event in self._match(_sights(violations, seconds), max(_STRAY, _WALK * (seconds - self._now))):
             event.missed += 1
-            # One blurred frame must not restart the count, or a flickering violation would never be raised.
-            if event.missed >= (self._settings.end_frames if event.raised else 2):
-                del self._open[key]
-        return list(dict.fromkeys(key[0] for key in present if self._is_due(self._open[key])))
+        self._now = seconds
+        self._open = [event for event in self._open if not self._is_over(event, size)]
+        for event in filter(self._is_due, self._open):
+            event.raised = event.first <= self._recorded.get(event.rule, -math.inf) + _REPLAY_SLACK
+        return list(dict.fromkeys(event.rule for event in self._open if self._is_due(event)))
 
     def raised(self) -> None:
         """Note that the alarms that were due are on record."""
-        for event in self._open.values():
-            event.raised = event.raised or self._is_due(event)
+        for event in filter(self._is_due, self._open):
+            event.raised = True
+
+    def _match(self, sights: list[_Event], reach: float) -> list[_Event]:
+        """Continue each event with the nearest violator, open one for each other, and return those left without."""
+        absent = list(self._open)
+        pairs = [(old.distance(new), old, new) for old in absent for new in sights if old.rule == new.rule]
+        for distance, event, sight in sorted(pairs, key=lambda pair: pair[0]):
+            # Before its alarm an event takes a violator at any distance, or one who runs would never raise any.
+            if event in absent and sight in sights and (not event.raised or distance <= reach * event.height):
+                event.follow(sight)
+                absent.remove(event)
+                sights.remove(sight)
+        self._open += sights
+        return absent
 
     def _is_due(self, event: _Event) -> bool:
-        return not event.raised and not event.missed and event.seen >= self._settings.start_frames
+        lasted = self._fills(self._settings.start_frames, event.seen, event.last - event.first)
+        return lasted and not event.raised and not event.missed
+
+    def _is_over(self, event: _Event, size: tuple[float, float]) -> bool:
+        if not event.raised:
+            # One blurred frame must not restart the count, or a flickering violation would never be raised.
+            return event.missed >= 2
+        return event.has_walked_out(size) or self._fills(
+            self._settings.end_frames, event.missed, self._now - event.last
+        )
+
+    def _fills(self, needed: int, frames: int, seconds: float) -> bool:
+        """Where the model or the camera is slow, two frames stand for as many as their time would usually hold."""
+        rate = min(self._settings.frames_per_second, Events().frames_per_second)
+        return frames >= needed or (frames >= 2 and seconds * rate >= needed)
+
+
+def _sights(violations: Sequence[Violation], seconds: float) -> list[_Event]:
+    """Return an event of one frame for each violator."""
+    violators = [violation for violation in violations if violation.type != "no_barrier"]
+    # A site lacks one barrier, however many work on it and wherever they stand.
+    if len(violators) < len(violations):
+        violators.append(Violation("no_barrier", []))
+    sights = []
+    for violator in violators:
+        corners = np.reshape(violator.polygon or [0.0, 0.0], (-1, 2))
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        sights.append(_Event(violator.type, seconds, seconds, (low + high) / 2, float(max(high - low))))
+    return sights

@@ -14,11 +14,18 @@ _SAME_WORKER = 0.7
 # box. Some annotators leave the helmet out of the worker's outline.
 _HEAD = 0.35
 _REACH = 0.12
+# Also shares of the height: the top of the head, and a width that no head has, though a whole worker's box does.
+_CROWN = 0.03
+_SLIM = 0.25
+# An outline that the picture's edge cuts may stop short of it by this share of the picture.
+_EDGE = 0.01
 
 
 class Rules:
     def __init__(self, settings: Settings, classes: Sequence[str]) -> None:
         self.settings, self.classes = settings, list(classes)
+        # No device has an empty id, so it stands for those that the settings do not list.
+        self._devices = [*settings.devices, ""]
         names = settings.classes
         self.equipment: dict[Rule, str] = {
             "no_helmet": names.helmet,
@@ -34,17 +41,19 @@ class Rules:
             if not self._lacking(rule) and (rule != "no_safety_belt" or self._zone(device_id))
         ]
 
+    def all_off(self) -> bool:
+        """Return whether the settings ask for rules and not one of them can be checked."""
+        return any(map(self._wanted, self._devices)) and not any(map(self.active, self._devices))
+
     def notices(self) -> list[str]:
         """Say which rules are off though the settings ask for them, and why."""
-        # No device has an empty id, so it stands for those that the settings do not list.
-        devices = [*self.settings.devices, ""]
         notices = [
             f"The rule {rule} is off: the model has no class {' or '.join(map(repr, self._lacking(rule)))}. "
             f"Its classes are {', '.join(self.classes)}; other names go under [classes] in the settings."
             for rule in RULES
-            if self._lacking(rule) and any(rule in self._wanted(name) for name in devices)
+            if self._lacking(rule) and any(rule in self._wanted(name) for name in self._devices)
         ]
-        flat = [name for name in devices if "no_safety_belt" in self._wanted(name) and not self._zone(name)]
+        flat = [name for name in self._devices if "no_safety_belt" in self._wanted(name) and not self._zone(name)]
         if flat and not self._lacking("no_safety_belt"):
             where = " and for ".join(repr(name) if name else "devices that the settings do not list" for name in flat)
             notices.append(f"The rule no_safety_belt is off for {where}: no height_zone says what counts as height.")
@@ -56,10 +65,11 @@ class Rules:
         for rule in self.active(device_id):
             items = _named(detections, self.equipment[rule])
             if rule == "no_helmet":
-                violators = _without(workers, items, _head)
+                violators = [worker for worker in _without(workers, items, _head) if _shows_head(worker, size)]
             elif rule == "no_safety_belt":
                 zone = shapely.Polygon(np.multiply(self._zone(device_id), size))
-                violators = [worker for worker in _without(workers, items, _body) if zone.intersects(_feet(worker))]
+                aloft = [worker for worker in _without(workers, items, _body) if zone.intersects(_feet(worker))]
+                violators = [worker for worker in aloft if _shows_body(worker, size)]
             else:
                 violators = [] if items else workers
             found += [Violation(rule, _outline(worker)) for worker in violators]
@@ -122,6 +132,25 @@ def _head(worker: shapely.Geometry) -> shapely.Polygon:
     if right - left > height:
         return _body(worker)
     return shapely.box(left, top - _REACH * height, right, top + _HEAD * height)
+
+
+def _shows_head(worker: shapely.Geometry, size: tuple[int, int]) -> bool:
+    return worker.bounds[1] > _EDGE * size[1] and _shows_body(worker, size)
+
+
+def _shows_body(worker: shapely.Geometry, size: tuple[int, int]) -> bool:
+    """Return False where the picture's edge leaves only a part, such as an arm, two boots or one side."""
+    left, top, right, bottom = worker.bounds
+    height = bottom - top
+    if right - left > height:
+        return top > _EDGE * size[1] and not _is_at_side(left, right, size)
+    # An arm may touch the edge. If the highest point does too, the head is beyond it.
+    left, _, right, _ = (worker & shapely.box(left, top, right, top + _CROWN * height)).bounds
+    return right - left >= _SLIM * height or not _is_at_side(left, right, size)
+
+
+def _is_at_side(left: float, right: float, size: tuple[int, int]) -> bool:
+    return min(left, size[0] - right) <= _EDGE * size[0]
 
 
 def _feet(worker: shapely.Geometry) -> shapely.Point:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, Struct
 
 SETTINGS_VERSION = 1
+LARGEST_ID = 2**63 - 1
 
 Rule = Literal["no_helmet", "no_safety_belt", "no_barrier"]
 RULES: tuple[Rule, ...] = get_args(Rule)
@@ -15,6 +16,8 @@ Text = Annotated[str, Meta(max_length=256)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(gt=0, le=1e6)]
 Count = Annotated[int, Meta(ge=1, le=1000)]
+AlarmId = Annotated[int, Meta(ge=0, le=LARGEST_ID)]
+Moment = Annotated[datetime, Meta(tz=True)]
 Ring = Annotated[list[float], Meta(description="A polygon as x1, y1, x2, y2, ... in the upright picture's pixels.")]
 Zone = Annotated[
     tuple[tuple[Fraction, Fraction], ...],
@@ -157,6 +160,18 @@ class Job(Struct, kw_only=True):
     error: str | None = None
 
 
+class AlarmQuery(Struct, forbid_unknown_fields=True):
+    """The query of GET /api/alarms. `before` and `after` are ids; `since` is taken in and `until` left out."""
+
+    limit: Count = 100
+    before: AlarmId | None = None
+    after: AlarmId | None = None
+    device_id: str | None = None
+    type: Rule | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
 class AlarmList(Struct):
     """The answer to GET /api/alarms, newest first."""
 
@@ -173,6 +188,13 @@ class DeviceStatus(Struct):
     error: str | None
 
 
+class Incident(Struct):
+    """A loss that the monitor reports: an alarm not recorded, a video not watched, a webhook given up."""
+
+    time: datetime
+    text: str
+
+
 class Status(Struct):
     """The answer to GET /api/status. The two counts run from the start of the service."""
 
@@ -180,6 +202,10 @@ class Status(Struct):
     devices: list[DeviceStatus]
     frames: int
     model_seconds: float
+    faults: Annotated[list[str], Meta(description="What is wrong now, besides each device's error.")] = []
+    incidents: Annotated[list[Incident], Meta(description="The latest 20 since the start, newest first.")] = []
+    notices: Annotated[list[str], Meta(description="Which rules are off though the settings ask for them.")] = []
+    alarm_devices: Annotated[list[str], Meta(description="Every device that has an alarm on record.")] = []
 
 
 class Problem(Struct):

@@ -6,13 +6,12 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-import cv2
-
 from powerdata.errors import UsageError, extras_explained
 from powerdata.files import PathLike
 from powerdata.monitor.access import TOKEN_VARIABLE, require_safe
 from powerdata.monitor.alarms import Alarms
 from powerdata.monitor.api import create_app
+from powerdata.monitor.faults import Incidents
 from powerdata.monitor.schema import Settings
 from powerdata.monitor.server import listen, serving
 from powerdata.monitor.settings import read_settings
@@ -72,13 +71,18 @@ class Service:
         with ExitStack() as parts:
             listener = parts.enter_context(listen(host, port))
             store = parts.enter_context(closing(AlarmStore(folder.resolve())))
-            courier = parts.enter_context(closing(Courier(settings.webhook, store))) if settings.webhook else None
-            alarms = Alarms(store, courier, predictor.classes)
-            watcher = parts.enter_context(closing(Watcher(predictor, settings, alarms)))
+            incidents, webhook = Incidents(), settings.webhook
+            courier = parts.enter_context(closing(Courier(webhook, store, incidents))) if webhook else None
+            alarms = Alarms(store, courier, predictor.classes, incidents)
+            watcher = parts.enter_context(closing(Watcher(predictor, settings, alarms, incidents)))
             for notice in watcher.rules.notices():
                 notify(notice)
             videos = parts.enter_context(closing(Videos(watcher, store.folder / ".downloads")))
-            streams = _start_streams(watcher, parts)
+            streams = {
+                name: parts.enter_context(closing(Stream(name, device.stream, watcher, store)))
+                for name, device in settings.devices.items()
+                if device.stream is not None
+            }
             parts.enter_context(serving(create_app(watcher, store, videos, streams, token), listener, settings.limits))
             self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             self.folder, self._parts = folder, parts.pop_all()
@@ -97,16 +101,3 @@ class Service:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _start_streams(watcher: Watcher, parts: ExitStack) -> dict[str, Stream]:
-    sources = {name: device.stream for name, device in watcher.settings.devices.items() if device.stream is not None}
-    if sources:
-        # OpenCV and FFmpeg would print each failed connection, with the password in its URL.
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    streams = {name: parts.enter_context(closing(Stream(name, source, watcher))) for name, source in sources.items()}
-    # All are told before any is awaited, since each may sit in a read until its timeout.
-    for stream in streams.values():
-        parts.callback(stream.stop)
-    return streams

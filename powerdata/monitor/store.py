@@ -2,15 +2,17 @@
 
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from powerdata.errors import PowerdataError
-from powerdata.files import OUTPUT_MARK, is_empty_folder
-from powerdata.monitor.schema import Alarm, AlarmList
+from powerdata.files import OUTPUT_MARK, flush, is_empty_folder, on_disk, write_whole
+from powerdata.locks import file_lock
+from powerdata.monitor.schema import Alarm, AlarmList, AlarmQuery, Rule
 
 FORMAT_VERSION = 1
 DATABASE = "alarms.sqlite"
@@ -31,6 +33,30 @@ CREATE INDEX undelivered ON alarms (id) WHERE webhook = 'pending';
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# Release 0.1.0 has no such table and passes over it, so it needs no new format version.
+_PLAYED = """
+CREATE TABLE IF NOT EXISTS played (
+    device_id TEXT NOT NULL, file TEXT NOT NULL, type TEXT NOT NULL, seconds REAL NOT NULL,
+    PRIMARY KEY (device_id, file, type)
+)
+"""
+_FILTERS = {
+    "before": "id < :before",
+    "after": "id > :after",
+    "device_id": "device_id = :device_id",
+    "type": "type = :type",
+    "since": "julianday(time) >= julianday(:since)",
+    "until": "julianday(time) < julianday(:until)",
+}
+_SHARE_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_CANTOPEN)
+_TRIAL_BYTES = 100_000
+
+
+class Played(NamedTuple):
+    """Where in a stream's file an alarm was raised. `file` differs for each version of the file."""
+
+    file: str
+    seconds: float
 
 
 class AlarmStore:
@@ -47,24 +73,43 @@ class AlarmStore:
                 self._database = opened.enter_context(
                     closing(sqlite3.connect(folder / DATABASE, check_same_thread=False))
                 )
-                self._prepare()
+                is_new = self._is_new()
+                busy = f"{folder}: another monitor is using it.\nStop that one, or name another folder with -o."
+                # A second monitor would send the same webhooks.
+                opened.enter_context(file_lock(folder / ".lock", busy, wait=0))
+                self._prepare(is_new)
             except sqlite3.Error as error:
-                raise PowerdataError(
-                    f"{folder / DATABASE}: it cannot be opened ({error}).\n"
-                    "Restore it from a backup, or name a new folder with -o."
-                ) from None
-            opened.enter_context(closing(_claim(folder)))
+                raise PowerdataError(f"{folder / DATABASE}: it cannot be opened ({error}).\n{_cure(error)}") from None
             (folder / FRAMES).mkdir(exist_ok=True)
             for marked in (folder, folder / SCREENSHOTS):
                 marked.mkdir(exist_ok=True)
                 (marked / OUTPUT_MARK).touch()
+            flush(folder)
+            flush(folder.parent)
             self._opened = opened.pop_all()
 
     def close(self) -> None:
         with self._lock:
             self._opened.close()
 
-    def add(self, alarms: Sequence[Alarm]) -> list[Alarm]:
+    def save(self, name: str, data: bytes) -> None:
+        """Write one of an alarm's files, so that it survives a power cut."""
+        write_whole(self._place(name), data, durable=True)
+
+    def try_writing(self) -> None:
+        """Raise the error that an alarm would meet now, if any. Nothing is left behind."""
+        with self._lock:
+            for name in (SCREENSHOTS, FRAMES):
+                trial = self._place(f"{name}/.trial")
+                try:
+                    trial.write_bytes(bytes(_TRIAL_BYTES))
+                finally:
+                    trial.unlink(missing_ok=True)
+            # The open connection would not notice that its file is gone.
+            with closing(sqlite3.connect(f"{(self.folder / DATABASE).as_uri()}?mode=rw", 1, uri=True)) as database:
+                database.executescript("BEGIN IMMEDIATE; ROLLBACK")
+
+    def add(self, alarms: Sequence[Alarm], played: Played | None = None) -> list[Alarm]:
         """Record all of the alarms or none, and return them with their ids."""
         insert = f"INSERT INTO alarms ({_COLUMNS}) VALUES ({', '.join(f':{name}' for name in Alarm.__struct_fields__)})"
         added = []
@@ -75,7 +120,16 @@ class AlarmStore:
                     "polygons": msgspec.json.encode(alarm.polygons).decode(),
                 }
                 added.append(msgspec.structs.replace(alarm, id=self._database.execute(insert, row).lastrowid))
+                if played:
+                    values = alarm.device_id, played.file, alarm.type, played.seconds
+                    self._database.execute("REPLACE INTO played VALUES (?, ?, ?, ?)", values)
         return added
+
+    def played(self, device_id: str, file: str) -> dict[Rule, float]:
+        """Return how far into a stream's file each rule's last alarm was raised."""
+        query = "SELECT type, seconds FROM played WHERE device_id = ? AND file = ?"
+        with self._lock:
+            return dict(self._database.execute(query, (device_id, file)))
 
     def note_delivery(self, alarm: Alarm) -> None:
         with self._lock, self._database:
@@ -85,45 +139,61 @@ class AlarmStore:
             )
 
     def get(self, alarm_id: int) -> Alarm | None:
-        return next(iter(self._select("id = ?", alarm_id)), None)
+        return next(iter(self._select("id = :id", {"id": alarm_id})), None)
 
-    def newest(self, limit: int, before: int, device_id: str | None) -> AlarmList:
-        chosen, values = ("", []) if device_id is None else ("device_id = ? AND ", [device_id])
-        alarms = self._select(f"{chosen}id < ? ORDER BY id DESC LIMIT ?", *values, before, limit + 1)
+    def newest(self, query: AlarmQuery) -> AlarmList:
+        values, limit = msgspec.to_builtins(query), query.limit
+        chosen = " AND ".join(condition for name, condition in _FILTERS.items() if values[name] is not None)
+        alarms = self._select(f"{chosen or 'TRUE'} ORDER BY id DESC LIMIT :limit + 1", values)
         return AlarmList(alarms[:limit], alarms[limit - 1].id if len(alarms) > limit else None)
+
+    def devices(self) -> list[str]:
+        with self._lock:
+            return [row[0] for row in self._database.execute("SELECT DISTINCT device_id FROM alarms ORDER BY 1")]
 
     def undelivered(self) -> list[int]:
         with self._lock:
             return [row[0] for row in self._database.execute("SELECT id FROM alarms WHERE webhook = 'pending'")]
 
-    def _select(self, condition: str, *values: object) -> list[Alarm]:
+    def _select(self, condition: str, values: Mapping[str, object]) -> list[Alarm]:
         with self._lock:
             rows = self._database.execute(f"SELECT {_COLUMNS} FROM alarms WHERE {condition}", values).fetchall()
         return [msgspec.convert(dict(row, polygons=msgspec.json.decode(row["polygons"])), Alarm) for row in rows]
 
-    def _prepare(self) -> None:
+    def _place(self, name: str) -> Path:
+        path = self.folder / on_disk(name)
+        # Whoever takes the frames away for labelling may take their folder too.
+        if not path.parent.exists():
+            path.parent.mkdir(exist_ok=True)
+            flush(self.folder)
+        return path
+
+    def _is_new(self) -> bool:
+        """Return whether the database is empty, and refuse one that is not ours to write."""
         version = self._database.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise PowerdataError(
                 f"{self.folder / DATABASE}: its format version is {version}, and this powerdata reads up to "
                 f"{FORMAT_VERSION}.\nUpgrade powerdata. Nothing was changed."
             )
-        if version == 0:
-            if self._database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise sqlite3.DatabaseError("another program wrote it")
+        if version == 0 and self._database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise sqlite3.DatabaseError("another program wrote it")
+        return bool(version == 0)
+
+    def _prepare(self, is_new: bool) -> None:
+        # With a write-ahead log, a program that reads the records cannot hold up an alarm.
+        self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        if is_new:
             self._database.executescript(_TABLES)
-        self._database.execute("PRAGMA journal_mode = WAL")
+        self._database.execute(_PLAYED)
         self._database.row_factory = sqlite3.Row
 
 
-def _claim(folder: Path) -> sqlite3.Connection:
-    """Keep out a second monitor, which would send the same webhooks. SQLite's lock ends with its process, anywhere."""
-    claim = sqlite3.connect(folder / ".lock", timeout=0, check_same_thread=False)
-    try:
-        claim.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError:
-        claim.close()
-        raise PowerdataError(
-            f"{folder}: another monitor is using it.\nStop that one, or name another folder with -o."
-        ) from None
-    return claim
+def _cure(error: sqlite3.Error) -> str:
+    # The low byte is the kind of error.
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _SHARE_ERRORS:
+        return (
+            "SQLite's locks and write-ahead log fail on many network shares: name a folder on a local disk with -o. "
+            "If it is on one, check that you may write there and that no other program holds the file."
+        )
+    return "Restore it from a backup, or name a new folder with -o."

@@ -1,127 +1,175 @@
-"""Live streams. One thread reads every frame and keeps the newest, so that a slow model never falls behind."""
+"""Live streams. One thread reads the frames and keeps the newest, so that a slow model never falls behind."""
 
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 
 from powerdata.errors import PowerdataError
 from powerdata.formats.video import frame_times, opened_video
 from powerdata.monitor.alarms import Origin
+from powerdata.monitor.camera import Camera
 from powerdata.monitor.events import EventTracker
+from powerdata.monitor.faults import Fault
 from powerdata.monitor.refusal import require_pixels
 from powerdata.monitor.schema import StreamState
 from powerdata.monitor.settings import is_file_stream
-from powerdata.monitor.videos import rgb_of
-from powerdata.monitor.watcher import Watcher
+from powerdata.monitor.store import AlarmStore, Played
+from powerdata.monitor.videos import require_whole, rgb_of
+from powerdata.monitor.watcher import Frame, Watcher
+from powerdata.monitor.web import reason_of
 from powerdata.progress import notify
-from powerdata.shots import Pixels
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.25, 5.0
-_TIMEOUTS = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 10_000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 10_000]
+_POLL, _RETRY = 0.25, 2.0
+_OUTAGE = 4.0
+"""Seconds without a frame, after which whoever is in the picture may be someone else."""
+_LONGEST_QUEUE = 10.0
+
+
+class _Read(NamedTuple):
+    """A frame that waits for the model. `file` tells one version of a stream's file from another."""
+
+    bgr: cv2.typing.MatLike
+    seconds: float
+    events: EventTracker
+    file: str | None
 
 
 class Stream:
     """Messages never quote a stream's URL, which often holds the camera's password."""
 
-    def __init__(self, device_id: str, source: str | int, watcher: Watcher) -> None:
-        self.state: StreamState = "connecting"
-        self.error: str | None = None
-        self._device_id, self._source, self._watcher = device_id, source, watcher
-        self._newest: cv2.typing.MatLike
+    def __init__(self, device_id: str, source: str | int, watcher: Watcher, store: AlarmStore) -> None:
+        self._device_id, self._source, self._watcher, self._store = device_id, source, watcher, store
+        self._settings = watcher.settings.events
+        self._state: StreamState = "connecting"
+        self._reading, self._watching, self._keeping_up = (Fault(repr(device_id)) for _ in range(3))
+        self._camera: Camera | None = None
+        self._newest: _Read
+        self._unseen_since: float | None = None
+        self._last_frame, self._last_pause = time.monotonic(), 0.0
         self._fresh, self._closing = threading.Condition(), threading.Event()
-        self._unseen = False
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._read, self._watch)]
         for thread in self._threads:
             thread.start()
 
-    def stop(self) -> None:
-        self._closing.set()
-        with self._fresh:
-            self._fresh.notify()
+    def health(self) -> tuple[StreamState, str | None]:
+        """Return the stream's state, and what keeps it from being watched, if anything."""
+        now, waiting, delay = time.monotonic(), self._unseen_since, None
+        if self._state == "live" and self._is_outage(now - self._last_frame):
+            delay = "The stream has stalled: it sends no new picture."
+        elif waiting is not None and now - waiting > _LONGEST_QUEUE + 1 / self._settings.frames_per_second:
+            delay = f"The model has not looked at this stream for over {_LONGEST_QUEUE:g} seconds."
+        self._keeping_up.update(delay)
+        return self._state, self._reading.text or self._watching.text or delay
 
     def close(self) -> None:
-        self.stop()
+        with self._fresh:
+            self._closing.set()
+            self._fresh.notify()
+            if self._camera:
+                self._camera.stop()
         for thread in self._threads:
             thread.join()
 
     def _read(self) -> None:
-        wait = _FIRST_WAIT
         while not self._closing.is_set():
             try:
                 if is_file_stream(self._source):
                     self._play(Path(str(self._source)))
                 else:
                     self._receive()
-            except (PowerdataError, OSError, cv2.error) as error:
-                wait = _FIRST_WAIT if self.state == "live" else min(_LONGEST_WAIT, 2 * wait)
-                self.state = "connecting"
-                self._report(str(error))
-                self._closing.wait(wait)
+            except OSError as error:
+                # A mistyped URL is taken for a file, so its name stays out of the message too.
+                self._drop(f"The stream cannot be opened: {reason_of(error)}. Check `stream` in the settings.")
+            except (PowerdataError, cv2.error) as error:
+                self._drop(str(error))
+            self._closing.wait(_POLL if is_file_stream(self._source) else _RETRY)
 
     def _receive(self) -> None:
-        if isinstance(self._source, int):
-            capture = cv2.VideoCapture(self._source)
-        else:
-            capture = cv2.VideoCapture(self._source, cv2.CAP_FFMPEG, _TIMEOUTS)
-        try:
-            while not self._closing.is_set():
-                if not capture.grab():
-                    raise PowerdataError("The stream gives no picture. The monitor keeps trying to connect.")
-                self._offer(capture)
-        finally:
-            capture.release()
+        with self._fresh:
+            if self._closing.is_set():
+                return
+            self._camera = Camera(self._source, max(2.0, 2 * self._settings.frames_per_second))
+        events = EventTracker(self._settings)
+        for frame in self._camera.frames():
+            if frame is None:
+                self._drop("The stream gives no picture. The monitor keeps trying to connect.")
+                continue
+            now = time.monotonic()
+            if self._is_outage(now - self._last_frame):
+                events = EventTracker(self._settings)
+            self._offer(_Read(frame, now, events, None))
+        if not self._closing.is_set():
+            self._drop("The stream's decoder has crashed. The monitor starts it again.")
 
     def _play(self, path: Path) -> None:
-        """Play a file at its own pace, once: another round would raise its alarms again. A new file is played anew."""
-        played = path.stat().st_mtime_ns
+        """Play a file at its own pace, and return when it has changed."""
+        file = _version_of(path)
+        events = EventTracker(self._settings, self._store.played(self._device_id, file))
         with opened_video(path) as capture:
-            start = time.monotonic()
-            for seconds in frame_times(capture, capture.get(cv2.CAP_PROP_FPS) or 25.0):
+            start, rate, seconds = time.monotonic(), capture.get(cv2.CAP_PROP_FPS) or 25.0, 0.0
+            stated = capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate
+            for seconds in frame_times(capture, rate):
                 if self._closing.wait(start + seconds - time.monotonic()):
                     return
-                self._offer(capture)
-        self.state = "ended"
-        while not self._closing.wait(_FIRST_WAIT) and path.stat().st_mtime_ns == played:
+                decoded, frame = capture.retrieve()
+                if decoded:
+                    self._offer(_Read(frame, seconds, events, file))
+        try:
+            require_whole(seconds + 1 / rate, stated)
+            notify(f"{self._device_id!r}: the file has ended. It is played again when it changes.")
+        except PowerdataError as error:
+            self._reading.update(str(error))
+        self._state = "ended"
+        while not self._closing.wait(_POLL) and _version_of(path) == file:
             pass
 
-    def _offer(self, capture: cv2.VideoCapture) -> None:
-        decoded, frame = capture.retrieve()
-        if not decoded:
-            return
-        require_pixels(frame.shape[1], frame.shape[0], self._watcher.settings.limits)
-        if self.state != "live":
-            self.state, self.error = "live", None
+    def _is_outage(self, pause: float) -> bool:
+        """For a camera that only ever sends a frame now and then, its usual pause is none."""
+        return pause > max(_OUTAGE, 2 * self._last_pause)
+
+    def _drop(self, error: str) -> None:
+        self._reading.update(error)
+        self._state = "connecting"
+
+    def _offer(self, read: _Read) -> None:
+        require_pixels(read.bgr.shape[1], read.bgr.shape[0], self._watcher.settings.limits)
+        now = time.monotonic()
+        self._last_frame, self._last_pause = now, now - self._last_frame
+        if self._state != "live" and not self._reading.text:
             notify(f"{self._device_id!r}: the stream is live.")
+        self._reading.update(None)
+        self._state = "live"
         with self._fresh:
-            self._newest, self._unseen = frame, True
+            self._newest, self._unseen_since = read, self._unseen_since or now
             self._fresh.notify()
 
     def _watch(self) -> None:
-        # It outlives a drop, so that one event is not raised again after each reconnection.
-        events = EventTracker(self._watcher.settings.events)
         while True:
             with self._fresh:
-                self._fresh.wait_for(lambda: self._unseen or self._closing.is_set())
+                self._fresh.wait_for(lambda: self._unseen_since or self._closing.is_set())
             if self._closing.is_set():
                 return
-            due = time.monotonic() + 1 / self._watcher.settings.events.frames_per_second
+            due = time.monotonic() + 1 / self._settings.frames_per_second
             try:
-                self._watcher.check_frame(self._device_id, self._take, events, Origin("stream"))
-                if self.state == "live":
-                    self.error = None
+                self._watcher.check_frame(self._device_id, self._take)
+                self._watching.update(None)
             except Exception as error:
                 # Whatever one frame does to the model or the disk, the next must still be watched.
-                self._report(str(error))
+                self._watching.update(
+                    str(error) if isinstance(error, PowerdataError) else f"The check fails: {error!r}."
+                )
             self._closing.wait(due - time.monotonic())
 
-    def _take(self) -> Pixels:
+    def _take(self) -> Frame:
         with self._fresh:
-            frame, self._unseen = self._newest, False
-        return rgb_of(frame)
+            read, self._unseen_since = self._newest, None
+        played = Played(read.file, read.seconds) if read.file else None
+        return Frame(rgb_of(read.bgr), read.seconds, read.events, Origin("stream"), played)
 
-    def _report(self, error: str) -> None:
-        if error != self.error:
-            self.error = error
-            notify(f"{self._device_id!r}: {error}")
+
+def _version_of(path: Path) -> str:
+    found = path.stat()
+    return f"{found.st_size}:{found.st_mtime_ns}"

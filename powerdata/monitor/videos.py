@@ -19,7 +19,7 @@ from powerdata.monitor.alarms import Origin
 from powerdata.monitor.events import EventTracker
 from powerdata.monitor.refusal import Refusal, past_limit, require_pixels
 from powerdata.monitor.schema import Job, Limits, VideoRequest
-from powerdata.monitor.watcher import Watcher
+from powerdata.monitor.watcher import Frame, Watcher
 from powerdata.monitor.web import download
 from powerdata.progress import log
 from powerdata.shots import Pixels
@@ -80,6 +80,9 @@ class Videos:
             log.exception("Video job %s failed: %r", job.id, error)
             job.error = "The monitor failed on this video. Its log says why."
         self._release(job)
+        if job.error:
+            video = f"The video {job.name!r}" if job.name else "A video"
+            self._watcher.incidents.add(f"{video} from {job.device_id!r} failed. {job.error}")
         job.state = "failed" if job.error else "done"
 
     def _watch(self, job: Job) -> None:
@@ -89,7 +92,8 @@ class Videos:
                 if self._closing:
                     raise PowerdataError("The monitor was stopped. Send the video again.")
                 origin = Origin("video", job.name, round(seconds, 2))
-                job.alarms += self._watcher.check_frame(job.device_id, partial(rgb_of, frame), events, origin)
+                take = partial(Frame, rgb_of(frame), seconds, events, origin)
+                job.alarms += self._watcher.check_frame(job.device_id, take)
                 job.frames, job.seconds = job.frames + 1, round(seconds, 2)
         if job.frames < self._watcher.settings.events.start_frames:
             raise PowerdataError(
@@ -107,6 +111,13 @@ class Videos:
 
 def rgb_of(frame: cv2.typing.MatLike) -> Pixels:
     return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def require_whole(seconds: float, stated: float) -> None:
+    """Refuse a video that ended after `seconds`, well before the length that its header states."""
+    # Some headers only estimate the length.
+    if seconds < 0.95 * stated - 0.5:
+        raise PowerdataError(f"Only {seconds:.1f} of the video's {stated:.1f} seconds can be read. Copy it again.")
 
 
 def _sampled(path: Path, per_second: float, limits: Limits) -> Frames:
@@ -132,6 +143,4 @@ def _sampled(path: Path, per_second: float, limits: Limits) -> Frames:
                     raise Refusal(415, _NO_VIDEO)
                 last = slot
                 yield seconds, frame
-        # Some headers only estimate the length.
-        if seconds + 1 / rate < 0.95 * stated - 0.5:
-            raise PowerdataError(f"Only {seconds:.1f} of the video's {stated:.1f} seconds can be read. Copy it again.")
+        require_whole(seconds + 1 / rate, stated)

@@ -5,17 +5,19 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from powerdata import photos
 from powerdata.errors import Unreadable
 from powerdata.geometry.raster import rings_of
 from powerdata.monitor.alarms import Alarms, Origin
 from powerdata.monitor.events import EventTracker
+from powerdata.monitor.faults import Incidents
 from powerdata.monitor.refusal import Refusal, require_pixels
 from powerdata.monitor.rules import Rules
 from powerdata.monitor.schema import Alarm, Detected, ImageAnswer, Settings
 from powerdata.monitor.sighting import Sighting, small_copy
+from powerdata.monitor.store import Played
 from powerdata.shots import Pixels
 from powerdata.training.task import Detection
 
@@ -26,8 +28,19 @@ _UNLISTED_DEVICES_SHOWN = 12
 _SUFFIXES = {"JPEG": ".jpg", "TIFF": ".tif"}
 
 
+class Frame(NamedTuple):
+    """A frame of a video or a stream, with its time and the open events of the footage that it belongs to."""
+
+    pixels: Pixels
+    seconds: float
+    events: EventTracker
+    origin: Origin
+    played: Played | None = None
+
+
 class Watcher:
-    def __init__(self, predictor: "Predictor", settings: Settings, alarms: Alarms) -> None:
+    def __init__(self, predictor: "Predictor", settings: Settings, alarms: Alarms, incidents: Incidents) -> None:
+        self.incidents = incidents
         self.settings, self.rules = settings, Rules(settings, predictor.classes)
         self.frames, self.model_seconds = 0, 0.0
         self._predictor, self._alarms = predictor, alarms
@@ -46,6 +59,11 @@ class Watcher:
         with self._latest_lock:
             return dict(self._latest)
 
+    def faults(self) -> list[str]:
+        """Say what keeps the monitor as a whole from doing its work now."""
+        blind = ["No rule can be checked with this model and these settings."] if self.rules.all_off() else []
+        return blind + self._alarms.faults()
+
     def check_image(self, device_id: str, data: bytes) -> ImageAnswer:
         """Look at one photo. It has no frames before or after it, so its violations raise their alarms at once."""
         return self._images.submit(self._check_image, device_id, data).result()
@@ -58,41 +76,44 @@ class Watcher:
         except Unreadable as error:
             status = 413 if error.code == "too-many-pixels" else 400
             raise Refusal(status, f"The image cannot be read: {error}") from None
-        sighting, _ = self._look(device_id, lambda: pixels)
+        try:
+            sighting = self._judge(device_id, pixels, self._model.submit(self._detect, pixels).result())
+        except Exception as error:
+            self.incidents.add(f"An image from {device_id!r} could not be checked: {error!r}.")
+            raise
         broken = list(dict.fromkeys(violation.type for violation in sighting.violations))
         suffix = _SUFFIXES.get(photo.format, f".{photo.format.lower()}")
         alarms = self._alarms.sound(sighting, broken, Origin("image"), data, suffix) if broken else []
         detections, rules = list(map(_described, sighting.detections)), self.rules.active(device_id)
         return ImageAnswer(device_id, detections, sighting.violations, rules, [alarm.id for alarm in alarms])
 
-    def check_frame(
-        self, device_id: str, frame: Callable[[], Pixels], events: EventTracker, origin: Origin
-    ) -> list[Alarm]:
-        """Look at the next frame of a video or a stream, and raise the alarms of the events that it confirms."""
-        sighting, pixels = self._look(device_id, frame)
-        due = events.advance(sighting.violations)
+    def check_frame(self, device_id: str, take: Callable[[], Frame]) -> list[Alarm]:
+        """Look at the next frame of a video or a stream, and raise the alarms of the events that it confirms.
+
+        `take` is called only when the model is free, so that a stream gives its newest.
+        """
+        frame, found = self._model.submit(lambda: ((taken := take()), self._detect(taken.pixels))).result()
+        sighting = self._judge(device_id, frame.pixels, found)
+        due = frame.events.advance(sighting.violations, frame.seconds, sighting.size)
         if not due:
             return []
-        alarms = self._alarms.sound(sighting, due, origin, photos.encode(pixels), ".jpg")
-        events.raised()
+        alarms = self._alarms.sound(sighting, due, frame.origin, photos.encode(frame.pixels), ".jpg", frame.played)
+        frame.events.raised()
         return alarms
 
-    def _look(self, device_id: str, frame: Callable[[], Pixels]) -> tuple[Sighting, Pixels]:
-        """Call `frame` only when the model is free, so that a stream gives its newest."""
-        pixels, found = self._model.submit(self._detect, frame).result()
+    def _judge(self, device_id: str, pixels: Pixels, found: list[Detection]) -> Sighting:
         size = pixels.shape[1], pixels.shape[0]
         detections = [each for each in found if each.score >= self.settings.threshold and each.geometry.area]
         violations = self.rules.violations(device_id, detections, size)
         sighting = Sighting(device_id, datetime.now().astimezone(), size, small_copy(pixels), detections, violations)
         self._keep(sighting)
-        return sighting, pixels
+        return sighting
 
-    def _detect(self, frame: Callable[[], Pixels]) -> tuple[Pixels, list[Detection]]:
-        pixels = frame()
+    def _detect(self, pixels: Pixels) -> list[Detection]:
         start = time.perf_counter()
         found = self._predictor.detect(pixels)
         self.frames, self.model_seconds = self.frames + 1, self.model_seconds + time.perf_counter() - start
-        return pixels, found
+        return found
 
     def _keep(self, sighting: Sighting) -> None:
         with self._latest_lock:

@@ -8,16 +8,18 @@ import time
 import msgspec
 
 from powerdata.monitor import web
+from powerdata.monitor.faults import Fault, Incidents
 from powerdata.monitor.schema import Alarm, Webhook
 from powerdata.monitor.store import AlarmStore
-from powerdata.progress import notify
 
 _LONGEST_WAIT = 300.0
 
 
 class Courier:
-    def __init__(self, webhook: Webhook, store: AlarmStore) -> None:
-        self._webhook, self._store = webhook, store
+    def __init__(self, webhook: Webhook, store: AlarmStore, incidents: Incidents) -> None:
+        self.fault = Fault("webhook")
+        self._webhook, self._store, self._incidents = webhook, store, incidents
+        self._retried: dict[int, str] = {}
         self._due: queue.PriorityQueue[tuple[float, int]] = queue.PriorityQueue()
         self._changed, self._closing = threading.Event(), False
         for alarm_id in store.undelivered():
@@ -51,11 +53,14 @@ class Courier:
             try:
                 self._attempt(alarm_id)
             except sqlite3.Error as error:
-                notify(
+                self._incidents.add(
                     f"Alarm {alarm_id}: its delivery cannot be recorded ({error}). It is sent again at the next start."
                 )
+            reason = next(reversed(self._retried.values()), None)
+            self.fault.update(reason and f"Alarms do not reach the webhook: {reason}. The monitor keeps trying.")
 
     def _attempt(self, alarm_id: int) -> None:
+        self._retried.pop(alarm_id, None)
         alarm = self._store.get(alarm_id)
         if alarm is None:
             return
@@ -65,8 +70,11 @@ class Courier:
             alarm.webhook = "delivered"
         elif alarm.webhook_attempts >= self._webhook.attempts:
             alarm.webhook = "failed"
-            notify(f"Alarm {alarm.id}: the webhook was given up ({alarm.webhook_error}). Check the gateway.")
+            self._incidents.add(
+                f"Alarm {alarm.id}: the webhook was given up ({alarm.webhook_error}). Check the gateway."
+            )
         else:
+            self._retried[alarm.id] = alarm.webhook_error
             wait = min(_LONGEST_WAIT, self._webhook.retry_seconds * 2.0 ** (alarm.webhook_attempts - 1))
             self._due.put((time.monotonic() + wait, alarm.id))
         self._store.note_delivery(alarm)

@@ -1,0 +1,84 @@
+"""A camera or a network stream, read by a process of its own, which runs this file.
+
+OpenCV and FFmpeg print what they fail to open, password and all, and can be silenced only for a whole process.
+A decoder that hangs or crashes there also leaves the monitor and the other cameras running.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, cast
+
+import cv2
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 5.0
+_TIMEOUTS = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 10_000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 10_000]
+
+
+class Camera:
+    """Starts reading a URL or a camera's number, and passes on about `per_second` of its frames."""
+
+    def __init__(self, source: str | int, per_second: float) -> None:
+        self._order = source, per_second
+        # In a session of its own, it leaves Ctrl+C to the monitor.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def frames(self) -> Iterator[cv2.typing.MatLike | None]:
+        """Yield BGR frames, and None each time that the connection fails. It ends only if the process does."""
+        with self._process as process, suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
+            try:
+                # Any account can read a command line, so the URL goes through the pipe.
+                with cast(IO[bytes], process.stdin) as pipe:
+                    pickle.dump(self._order, pipe)
+                while True:
+                    yield pickle.load(cast(IO[bytes], process.stdout))
+            finally:
+                self.stop()
+
+    def stop(self) -> None:
+        self._process.kill()
+
+
+def _receive(source: str | int, per_second: float) -> Iterator[cv2.typing.MatLike | None]:
+    wait = _FIRST_WAIT
+    while True:
+        capture = (
+            cv2.VideoCapture(source) if isinstance(source, int) else cv2.VideoCapture(source, cv2.CAP_FFMPEG, _TIMEOUTS)
+        )
+        due = 0.0
+        while capture.grab():
+            if time.monotonic() < due:
+                continue
+            due = time.monotonic() + 1 / per_second
+            decoded, frame = capture.retrieve()
+            if decoded:
+                wait = _FIRST_WAIT
+                yield frame
+        capture.release()
+        yield None
+        time.sleep(wait)
+        wait = min(_LONGEST_WAIT, 2 * wait)
+
+
+def _main() -> None:
+    """Write frames to the monitor until it is gone, which breaks the pipe."""
+    with open(os.dup(1), "wb") as monitor:
+        # OpenCV and camera drivers print to standard output too.
+        os.dup2(2, 1)
+        for frame in _receive(*pickle.load(sys.stdin.buffer)):
+            pickle.dump(frame, monitor, protocol=5)
+            monitor.flush()
+
+
+if __name__ == "__main__":
+    _main()

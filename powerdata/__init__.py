@@ -70,7 +70,17 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'powerdata' has no attribute {name!r}")
-        from powerdata.errors import extras_explained
+        from powerdata.errors import PowerdataError, extras_explained
 
-        with extras_explained():
-            return getattr(import_module(f"powerdata.{_HOMES[name]}"), name)
+        try:
+            with extras_explained():
+                return getattr(import_module(f"powerdata.{_HOMES[name]}"), name)
+        except PowerdataError as error:
+            cure = str(error)
+
+        # `help` and `hasattr` ask for every name, so a missing extra is told only when its function is called.
+        def unavailable(*arguments: object, **options: object) -> None:
+            raise PowerdataError(cure)
+
+        unavailable.__name__, unavailable.__qualname__, unavailable.__doc__ = name, name, cure
+        return unavailable

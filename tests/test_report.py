@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 
@@ -77,7 +78,7 @@ def test_the_report_of_a_copy_without_sources_opens_offline(page, aerial, tmp_pa
     assert page.locator("#shots img").count() == 14
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
     assert page.locator("#suspects figcaption b").all_inner_texts() == [first.id]
-    assert "a bird on the lens" in page.inner_text("#findings")
+    assert "a bird on the lens" in page.inner_text("#left-out")
     assert page.locator("svg").count() == 5
     assert page.locator("svg rect").evaluate_all("bars => bars.some(bar => bar.getBBox().height > 50)")
     assert str(tmp_path.parent) not in path.read_text("utf-8")
@@ -139,3 +140,54 @@ def test_bad_sources_are_named_and_nothing_is_written(cli, tmp_path, command):
 def test_a_report_is_not_written_under_the_name_of_another_format(aerial, cli, tmp_path, name):
     assert ".html" in cli("report", aerial, "-o", tmp_path / name, code=2).stderr
     assert not (tmp_path / name).exists()
+
+
+def reject(root, count):
+    shots = list(powerdata.open_dataset(root).shots.values())[:count]
+    write_verdicts(root, [Verdict(shot.photo.digest, "reject", shot.id, shot.labels) for shot in shots])
+    return [shot.id for shot in shots]
+
+
+def test_everything_left_out_is_named_with_its_reason(page, tmp_path):
+    for number in range(17):
+        write_shot(tmp_path / "photos", f"shot{number}x", [("cable", (0, 10, 200, 14))], level=number * 10)
+    (tmp_path / "photos/shot16x.json").unlink()
+    (tmp_path / "photos/shot15x.json").write_text('{"shapes": [')
+    root = powerdata.convert(tmp_path / "photos", output=tmp_path / "dataset", skip_bad=True).dataset
+    rejected = reject(root, 13)
+    powerdata.build(root)
+    page.goto(powerdata.report(root).report.as_uri())
+    page.get_by_role("link", name="15 left out").click()
+    named = dict(text.split(": ", 1) for text in page.locator(":target li:visible").all_inner_texts())
+    assert named.keys() == {*rejected, "shot16x.jpg", "shot15x.json"}
+    assert "no reviewed annotation" in named["shot16x.jpg"] and "JSON" in named["shot15x.json"]
+    rows = csv.DictReader((root / "shots.csv").read_text("utf-8-sig").splitlines())
+    reasons = {row["shot"]: row["reason"] for row in rows if row["reason"]}
+    assert reasons == {shot: named[shot] for shot in rejected} == dict.fromkeys(rejected, "tagged reject in a review.")
+
+
+def test_verdicts_since_the_last_build_make_a_build_due(cli, page, aerial, tmp_path):
+    root = shutil.copytree(aerial, tmp_path / "copy")
+
+    def says_due():
+        page.goto(powerdata.report(root).report.as_uri())
+        texts = [page.inner_text("header").lower(), cli("stats", root).stdout, cli("check", root).stdout]
+        return {"a build is due" in text for text in texts}
+
+    assert says_due() == {False}
+    for count in (2, 1):
+        reject(root, count)
+        assert says_due() == {True}
+        powerdata.build(root)
+        assert says_due() == {False}
+
+
+def test_every_figure_and_name_is_readable_on_a_phone(page, tmp_path):
+    boxes = [("cable", (0, 10, 200, 14)), ("tower_lattice_suspension", (100, 20, 130, 80))]
+    for number in range(10):
+        write_shot(tmp_path / "photos", f"shot{number}x", boxes, level=number * 10)
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto(powerdata.report(powerdata.split(tmp_path / "photos", output=tmp_path / "set").dataset).report.as_uri())
+    assert page.locator("th, td").evaluate_all("cells => cells.every(c => c.getBoundingClientRect().right <= 360)")
+    assert page.locator("#classes td[data-name=test]:visible").all_inner_texts() == ["1", "1"]
+    assert page.locator("#classes tbody th").last.bounding_box()["height"] < 30

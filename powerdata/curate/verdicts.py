@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from powerdata.files import STATE_FOLDER, read_stored, write_stored
+from powerdata.files import STATE_FOLDER, read_stored, spare_of, surviving, write_stored
 from powerdata.locks import file_lock
 from powerdata.shots import Shot
 
@@ -44,12 +44,22 @@ class Verdicts(msgspec.Struct):
 
 
 def read_verdicts(root: Path) -> list[Verdict]:
-    path = root / FILE_NAME
-    return read_stored(path, Verdicts, FORMAT_VERSION).verdicts if path.exists() else []
+    exists = (root / FILE_NAME).exists()
+    return read_stored(surviving(root, FILE_NAME), Verdicts, FORMAT_VERSION).verdicts if exists else []
 
 
 def write_verdicts(root: Path, verdicts: list[Verdict]) -> None:
-    write_stored(root / FILE_NAME, Verdicts(verdicts=sorted(set(verdicts))))
+    (root / STATE_FOLDER).mkdir(exist_ok=True)
+    for name in (spare_of(FILE_NAME), FILE_NAME):
+        write_stored(root / name, Verdicts(verdicts=sorted(set(verdicts))))
+
+
+def mend_verdicts(root: Path) -> None:
+    """Make the file and its spare copy agree again, after a power cut or after the file was replaced by hand."""
+    file, spare = root / FILE_NAME, root / spare_of(FILE_NAME)
+    if file.exists() and not (spare.exists() and spare.read_bytes() == file.read_bytes()):
+        with editing_verdicts(root) as verdicts:
+            write_verdicts(root, list(verdicts))
 
 
 @contextmanager

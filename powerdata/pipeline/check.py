@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from msgspec import Struct
 
 from powerdata import photos
+from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import Finding, PowerdataError, Unreadable
 from powerdata.files import PathLike, as_text
 from powerdata.formats.cache import Cache, Remembered
@@ -20,9 +21,10 @@ from powerdata.formats.sources import Source
 from powerdata.pipeline import state
 from powerdata.pipeline.commit import locked
 from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, held_dataset, sources_here
-from powerdata.pipeline.edits import ReadOptions, edited_reading
+from powerdata.pipeline.edits import ReadOptions, edited_reading, require_known
 from powerdata.pipeline.intake import Intake, take_in
 from powerdata.pipeline.jobs import photo_bytes
+from powerdata.pipeline.left_out import build_due
 from powerdata.pipeline.proof import proven
 from powerdata.pipeline.recipe import with_paths
 from powerdata.pipeline.workers import Workers
@@ -43,6 +45,7 @@ def check(
     *paths: PathLike, workers: int | None = None, scheduler: str | None = None, **options: Unpack[ReadOptions]
 ) -> Checked:
     """Check sources, down to decoding each photo; or prove a dataset's rules and check what changed in its sources."""
+    require_known("check", options, ReadOptions)
     root = find_dataset(*paths)
     if root and len(paths) > 1:
         raise PowerdataError(f"{root} is a dataset.\nCheck it by itself, and the sources in another command.")
@@ -75,7 +78,9 @@ def _dataset(dataset: Dataset, options: Mapping[str, Any], pool: Workers) -> tup
     if changed := sorted({shot for shot, _, _ in before ^ now}):
         cause = f"{counted(len(changed), 'shot')} changed in the sources since the build, such as {changed[0]}."
         findings.append(Finding(state.MANIFEST, "out-of-date", cause, "Run `powerdata build`.", "warning"))
-    return list(dataset.shots.values()), findings + proven(dataset, pool)
+    shots = list(dataset.shots.values())
+    findings += build_due(dataset.status, in_force(read_verdicts(root), shots))
+    return shots, findings + proven(dataset, pool)
 
 
 def _sources(

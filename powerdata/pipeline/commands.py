@@ -58,9 +58,9 @@ def build(*paths: PathLike, tile: int | None = None, resize: int | None = None, 
     def edit(recipe: Recipe, classes: Classes, whole_job: bool) -> Recipe:
         framing, splitting, augmenting = recipe.framing, recipe.splitting, recipe.augmenting
         if tiled:
-            framing = edits.edited_tiling(framing, tile, options)
+            framing = edits.edited_tiling(framing, tile, options, "tile")
         elif resized:
-            framing = edits.edited_resizing(framing, resize, options)
+            framing = edits.edited_resizing(framing, resize, options, "resize")
         elif whole_job and not framing:
             framing = Tiling() if classes.lines else _WHOLE_PHOTOS
             if not classes.lines:
@@ -117,6 +117,5 @@ def split(*paths: PathLike, **options: Unpack[_Split]) -> Summary:
 
 
 def _run(paths: tuple[PathLike, ...], options: Mapping[str, Any], known: type, edit: Edit) -> Summary:
-    for name in options.keys() - known.__annotations__.keys():
-        raise TypeError(f"{known.__name__[1:].lower()}() got an unexpected keyword argument {name!r}")
+    edits.require_known(known.__name__[1:].lower(), options, known)
     return shape(paths, options, edit)

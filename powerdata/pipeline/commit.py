@@ -6,6 +6,7 @@ journal exists, whoever opens the dataset next finishes them.
 
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -26,6 +27,8 @@ EDITED = "edited"
 _JOURNAL = f"{STATE_FOLDER}/journal.msgpack"
 _LOCK = f"{STATE_FOLDER}/lock"
 _EMPTY = digest(b"")
+_WRITE_BACK_SECONDS = 300
+_FEW_FILES = 1000
 
 
 class _Journal(msgspec.Struct):
@@ -106,20 +109,20 @@ class Commit:
         for name in ("images", "masks", "annotations", "done", "old", STATE_FOLDER):
             (self.folder / name).mkdir(parents=True)
         self._prefix, self._base = relative(self.folder, root), os.fsencode(root) + b"/"
-        self._last_commit = (root / CATALOG).stat().st_mtime_ns if (root / CATALOG).exists() else 0
-        self._reread = False
+        self._trusted_until = _trusted_until(root)
+        self._reread = 0
 
     def is_intact(self, name: str, expected: str, nbytes: int) -> bool:
-        """Is this file as we wrote it? It is read only if it has its size and was touched after the last commit."""
+        """Is this file as we wrote it? It is read only where its size and its time leave a doubt."""
         try:
             status = os.stat(self._base + name.encode())
         except FileNotFoundError:
             return False
         if status.st_size != nbytes:
             return False
-        if status.st_mtime_ns <= self._last_commit:
+        if status.st_mtime < self._trusted_until:
             return True
-        self._reread = True
+        self._reread += 1
         return self._digest(name) == expected
 
     def put(self, name: str, parts: Iterable[bytes]) -> tuple[str, int]:
@@ -190,7 +193,7 @@ class Commit:
             flush(self.folder)
             write_whole(self.root / _JOURNAL, msgspec.msgpack.encode(journal), durable=True)
         _apply(self.root, journal)
-        if self._reread:
+        if self._reread > _FEW_FILES:
             # Copying a dataset makes every file look touched. Once read, they need not be read by each later build.
             with suppress(OSError):
                 os.utime(self.root / CATALOG)
@@ -208,6 +211,15 @@ class Commit:
         places = (f"{EDITED}/{number}/{name}" for number in count(1))
         self._journal.clearings.append((name, next(p for p in places if not os.path.lexists(self.root / on_disk(p)))))
         self._edited.append(name)
+
+
+def _trusted_until(root: Path) -> float:
+    """Return the time up to which an unchanged output is known to be whole: that of the last commit.
+
+    Outputs are not flushed, so if the computer has restarted since, the last ones may never have reached the disk.
+    """
+    committed = (root / CATALOG).stat().st_mtime if (root / CATALOG).exists() else 0
+    return committed - _WRITE_BACK_SECONDS if committed < time.time() - time.monotonic() else committed
 
 
 def _require_closed(path: Path) -> None:

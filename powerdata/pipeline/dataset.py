@@ -19,8 +19,20 @@ from powerdata.pipeline.commit import locked
 from powerdata.pipeline.intake import Intake
 from powerdata.pipeline.jobs import photo_bytes
 from powerdata.pipeline.lists import list_names
-from powerdata.pipeline.state import CATALOG, KEPT, Catalog, Kept, Manifest, is_dataset, load, mask_name, read_manifest
-from powerdata.shots import Pixels, Shot
+from powerdata.pipeline.state import (
+    CATALOG,
+    IMAGES,
+    KEPT,
+    Catalog,
+    Images,
+    Kept,
+    Manifest,
+    is_dataset,
+    load,
+    mask_name,
+    read_manifest,
+)
+from powerdata.shots import Pixels, Shot, digest
 
 DEFAULT_FOLDER = "dataset"
 
@@ -130,11 +142,29 @@ class Dataset:
             raise PowerdataError(f"{path}: the list is missing.\nRun `powerdata build` to write it again.") from None
         except (msgspec.DecodeError, UnicodeError) as error:
             raise PowerdataError(
-                f"{path}: the list is damaged ({error}).\nDelete it and run `powerdata build`."
+                f"{path}: the list is damaged ({error}).\nRun `powerdata build` to write it again."
             ) from None
 
     def image_path(self, image: CocoImage) -> Path:
         return self.root / "images" / on_disk(image.file_name)
+
+    def image_bytes(self, image: CocoImage) -> bytes:
+        """Return an image's file, and refuse one that is not as it was written."""
+        return self.intact_bytes(f"images/{image.file_name}", self.image_digests.get(image.file_name))
+
+    def intact_bytes(self, name: str, expected: str | None) -> bytes:
+        """Return the file at a path in the dataset, if it has the `expected` digest."""
+        path = self.root / on_disk(name)
+        if not path.is_file() or digest(data := path.read_bytes()) != expected:
+            state = "damaged or was changed" if path.is_file() else "missing"
+            raise PowerdataError(f"{path}: the file is {state}.\nRun `powerdata build` to write it again.")
+        return data
+
+    @cached_property
+    def image_digests(self) -> dict[str, str]:
+        """The digest that each image was written with, by its name."""
+        jobs = load(self.root, IMAGES, Images) or {}
+        return {image.name: image.digest for images in jobs.values() for image in images}
 
     def mask_path(self, image: CocoImage) -> Path:
         return self.root / "masks" / on_disk(mask_name(image.file_name))

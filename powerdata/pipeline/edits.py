@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 import msgspec
 
-from powerdata.errors import PowerdataError, UsageError
+from powerdata.errors import PowerdataError, UsageError, checked_options
 from powerdata.files import PathLike, as_text
 from powerdata.formats.classes import BACKGROUND, after_renaming, class_key
 from powerdata.formats.options import Reading
@@ -76,6 +76,12 @@ def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     return {name: options[name] for name in kind.__annotations__ if options.get(name) is not None}
 
 
+def require_known(function: str, options: Mapping[str, Any], kind: type) -> None:
+    """Refuse a keyword that is none of `kind`'s, as Python does for a function that names its parameters."""
+    for name in options.keys() - kind.__annotations__.keys():
+        raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
 def edited_reading(reading: Reading, options: Mapping[str, Any], sources: Iterable[str] = ()) -> Reading:
     """`sources` are those to which --images applies."""
     changes = given(options, ReadOptions)
@@ -94,14 +100,18 @@ def edited_reading(reading: Reading, options: Mapping[str, Any], sources: Iterab
     return _edited(reading, changes)
 
 
-def edited_tiling(framing: Tiling | Resizing | None, size: int | None, options: Mapping[str, Any]) -> Tiling:
+def edited_tiling(
+    framing: Tiling | Resizing | None, size: int | None, options: Mapping[str, Any], size_option: str = "size"
+) -> Tiling:
     changes = given(options, TileOptions) | ({} if size is None else {"size": size})
-    return _edited(framing if isinstance(framing, Tiling) else Tiling(), changes)
+    return _edited(framing if isinstance(framing, Tiling) else Tiling(), changes, size_option)
 
 
-def edited_resizing(framing: Tiling | Resizing | None, size: int | None, options: Mapping[str, Any]) -> Resizing:
+def edited_resizing(
+    framing: Tiling | Resizing | None, size: int | None, options: Mapping[str, Any], size_option: str = "size"
+) -> Resizing:
     changes = given(options, ResizeOptions) | ({} if size is None else {"size": size})
-    return _edited(framing if isinstance(framing, Resizing) else Resizing(), changes)
+    return _edited(framing if isinstance(framing, Resizing) else Resizing(), changes, size_option)
 
 
 def edited_augmenting(augmenting: Augmenting | None, options: Mapping[str, Any]) -> Augmenting:
@@ -136,14 +146,10 @@ def _with_renames(reading: Reading, new: list[tuple[str, str]]) -> dict[str, Any
     return changes
 
 
-def _edited(part: Part, changes: Mapping[str, Any]) -> Part:
+def _edited(part: Part, changes: Mapping[str, Any], size_option: str = "size") -> Part:
+    """Return a part of a recipe with some fields changed. `size_option` is what the command calls the field `size`."""
     plain = {name: value.item() if hasattr(value, "item") else value for name, value in changes.items()}
-    try:
-        return msgspec.convert(msgspec.to_builtins(part) | plain, type(part))
-    except msgspec.ValidationError as error:
-        problem, _, field = str(error).replace("`", "").partition(" - at $.")
-        problem = problem.replace("int", "a whole number").replace("float", "a number")
-        raise UsageError(f"--{field.replace('_', '-')}: {problem}." if field else f"{problem.capitalize()}.") from None
+    return checked_options(msgspec.to_builtins(part) | plain, type(part), {"size": size_option})
 
 
 def _folder(path: PathLike) -> str:

@@ -7,7 +7,7 @@ import msgspec
 from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike
-from powerdata.pipeline.dataset import Dataset, open_dataset
+from powerdata.pipeline.dataset import Dataset, reading_dataset
 from powerdata.pipeline.export_folder import write_folder
 from powerdata.pipeline.export_images import coco_files, image_lists, voc_files, yolo_files
 from powerdata.pipeline.export_shots import labelme_files, shot_lists
@@ -32,8 +32,11 @@ def export(dataset: PathLike | None = None, *, format: str, output: PathLike | N
     """
     if format != "labelme" and format not in _IMAGE_LAYOUTS:
         raise UsageError(f"There is no export format {format!r}. Choose yolo, voc, labelme or coco.")
-    opened = open_dataset(dataset)
-    folder = Path(f"export-{format}" if output is None else output)
+    with reading_dataset(dataset) as opened:
+        return _export(opened, format, Path(f"export-{format}" if output is None else output))
+
+
+def _export(opened: Dataset, format: str, folder: Path) -> Exported:
     verdicts = in_force(read_verdicts(opened.root), list(opened.shots.values()))
     if format == "labelme":
         dropped = {name for name, given in verdicts.items() if any(verdict.kind != "relabel" for verdict in given)}

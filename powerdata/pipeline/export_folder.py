@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePath
 
 import msgspec
 
 from powerdata.errors import PowerdataError
 from powerdata.files import OUTPUT_MARK, is_empty_folder, on_disk, read_stored, write_stored
+from powerdata.locks import file_lock
 from powerdata.progress import counted
 from powerdata.shots import digest
 
@@ -29,27 +30,27 @@ def write_folder(folder: Path, files: Iterable[tuple[str, bytes]]) -> int:
 
     Nothing is replaced before all are drafted, so an error on the way leaves the earlier export whole.
     """
-    earlier = _earlier(folder)
+    _earlier(folder)
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     drafts = folder / _DRAFTS
-    try:
-        drafts.mkdir(parents=True, exist_ok=True)
+    drafts.mkdir(parents=True, exist_ok=True)
+    busy = f"{folder}: another export is writing it.\nWait for it to end, or name another folder with -o."
+    # The lock is let go before the drafts are cleared, and they are cleared only by its holder.
+    with ExitStack() as clearing, file_lock(drafts / "lock", busy):
+        clearing.callback(_remove_if_empty, made)
+        clearing.callback(shutil.rmtree, drafts, ignore_errors=True)
         wanted = {}
         for number, (name, data) in enumerate(files):
             (drafts / str(number)).write_bytes(data)
             wanted[name] = (drafts / str(number), digest(data))
-        _replace(folder, earlier, wanted)
-    finally:
-        shutil.rmtree(drafts, ignore_errors=True)
-        _remove_if_empty(made)
+        _replace(folder, _earlier(folder), wanted)
     return len(wanted)
 
 
 def _earlier(folder: Path) -> dict[str, list[str]]:
     if (folder / FILE_NAME).is_file():
         return read_stored(folder / FILE_NAME, ExportManifest, FORMAT_VERSION).files
-    only_drafts = folder.is_dir() and all(path.name == _DRAFTS for path in folder.iterdir())
-    if folder.exists() and not (is_empty_folder(folder) or only_drafts):
+    if folder.exists() and not is_empty_folder(folder, but_for=[_DRAFTS]):
         raise PowerdataError(f"{folder}: it is not empty and not an earlier export.\nName a new folder with -o.")
     return {}
 
@@ -62,7 +63,7 @@ def _replace(folder: Path, earlier: dict[str, list[str]], wanted: dict[str, tupl
     # After a kill from here on, the next export knows both the old files and the new as ours.
     write_stored(folder / FILE_NAME, ExportManifest(files=either))
     (folder / OUTPUT_MARK).touch()
-    stale = [paths[name] for name in earlier if name not in new]
+    stale = [*(paths[name] for name in earlier if name not in new), *folder.glob(f".{FILE_NAME}.*.part")]
     for path in stale:
         path.unlink(missing_ok=True)
     _remove_if_empty({parent for path in stale for parent in path.parents if folder in parent.parents})
@@ -80,7 +81,8 @@ def _inside(folder: Path, name: str) -> Path:
 
 
 def _is_edited(path: Path, ours: list[str]) -> bool:
-    return path.exists() and (path.is_dir() or digest(path.read_bytes()) not in ours)
+    """An empty file, as a power cut leaves, holds nothing to lose."""
+    return path.exists() and (path.is_dir() or digest(path.read_bytes()) not in (*ours, digest(b"")))
 
 
 def _refuse_edits(folder: Path, edited: list[str]) -> None:

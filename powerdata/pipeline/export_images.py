@@ -7,7 +7,6 @@ from pathlib import PurePosixPath
 import msgspec
 
 from powerdata import photos
-from powerdata.errors import PowerdataError
 from powerdata.formats.coco_types import Coco, CocoAnnotation, CocoImage
 from powerdata.formats.voc import voc_mask, voc_values
 from powerdata.formats.yolo import yolo_config, yolo_labels
@@ -28,7 +27,8 @@ def image_lists(dataset: Dataset, left_out: set[str]) -> Lists:
     """Return the dataset's lists without the images that show a shot in `left_out`; "all" only where it is unsplit."""
     lists = {}
     for name in [name for name in dataset.lists() if name != "all"] or ["all"]:
-        coco = dataset.coco(name)
+        file = f"annotations/{name}.json"
+        coco = msgspec.json.decode(dataset.intact_bytes(file, dataset.catalog.files[file].digest), type=Coco)
         images = [image for image in coco.images if left_out.isdisjoint(image.shots)]
         ids = {image.id for image in images}
         annotations = [annotation for annotation in coco.annotations if annotation.image_id in ids]
@@ -38,7 +38,7 @@ def image_lists(dataset: Dataset, left_out: set[str]) -> Lists:
 
 def coco_files(dataset: Dataset, lists: Lists) -> Files:
     for image, _ in track(_distinct(lists), "Exporting"):
-        yield f"images/{image.file_name}", _image_bytes(dataset, image)
+        yield f"images/{image.file_name}", dataset.image_bytes(image)
     for name, coco in lists.items():
         # pycocotools opens a file in the locale's encoding, so it has to be ASCII.
         yield f"annotations/instances_{name}.json", json.dumps(msgspec.to_builtins(coco)).encode()
@@ -47,10 +47,10 @@ def coco_files(dataset: Dataset, lists: Lists) -> Files:
 def voc_files(dataset: Dataset, lists: Lists) -> Files:
     values = voc_values(dataset.classes)
     for image, annotations in track(_distinct(lists), "Exporting"):
-        data, stem = _image_bytes(dataset, image), _stem(image)
+        data, stem = dataset.image_bytes(image), _stem(image)
         # VOC loaders add ".jpg" to the names in a list.
         is_jpeg = data.startswith(b"\xff\xd8")
-        yield f"JPEGImages/{stem}.jpg", data if is_jpeg else photos.encode(photos.read_photo(dataset.image_path(image)))
+        yield f"JPEGImages/{stem}.jpg", data if is_jpeg else photos.encode(photos.decode(data))
         yield f"SegmentationClass/{stem}.png", voc_mask(annotations, values, image.width, image.height)
     for name, coco in lists.items():
         yield f"ImageSets/Segmentation/{name}.txt", lines_of(_stem(image) for image in coco.images)
@@ -68,7 +68,7 @@ def yolo_files(dataset: Dataset, lists: Lists) -> Files:
         paths[image.file_name] = f"images/{folder}/{image.file_name}"
         objects = [annotation for annotation in annotations if not annotation.iscrowd]
         ignored += len(annotations) - len(objects)
-        yield paths[image.file_name], _image_bytes(dataset, image)
+        yield paths[image.file_name], dataset.image_bytes(image)
         yield f"labels/{folder}/{_stem(image)}.txt", yolo_labels(objects, indices, image.width, image.height)
     if ignored:
         notify(f"YOLO has no regions to ignore or crowds: {counted(ignored, 'such annotation')} became background.")
@@ -101,10 +101,3 @@ def _distinct(lists: Lists) -> list[tuple[CocoImage, list[CocoAnnotation]]]:
 
 def _stem(image: CocoImage) -> str:
     return PurePosixPath(image.file_name).stem
-
-
-def _image_bytes(dataset: Dataset, image: CocoImage) -> bytes:
-    path = dataset.image_path(image)
-    if not path.is_file():
-        raise PowerdataError(f"{path}: the image is missing.\nRun `powerdata build` to write it again.")
-    return path.read_bytes()

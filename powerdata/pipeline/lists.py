@@ -65,7 +65,7 @@ def _without(part: msgspec.Struct | None, **defaults: object) -> msgspec.Struct 
 
 
 class Listing:
-    """The images of a dataset, in the order of its lists. `ids` has the COCO id of each, by its name."""
+    """The images of a dataset, in the order of its lists. `ids` has their COCO ids by name, or they count up."""
 
     def __init__(
         self,
@@ -73,9 +73,9 @@ class Listing:
         classes: Sequence[Category],
         places: Mapping[str, Place],
         recipe: Recipe,
-        ids: Mapping[str, int],
+        ids: Mapping[str, int] | None = None,
     ) -> None:
-        self.classes, self.places, self.ids = classes, places, ids
+        self.classes, self.places, self.ids = classes, places, ids or numbered(jobs, {})
         self.images = in_order(jobs)
         self._thinned: set[str] = set()
         for images in jobs.values():
@@ -137,7 +137,7 @@ def shots_table(rows: Iterable[Sequence[object]]) -> bytes:
     """Return shots.csv. The BOM makes Excel read UTF-8, and an apostrophe keeps it from running a name as a formula."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["shot", "path", "group", "split", "fold", "status"])
+    writer.writerow(["shot", "path", "group", "split", "fold", "status", "reason"])
     writer.writerows([f"'{cell}" if str(cell).lstrip()[:1] in tuple("=+-@") else cell for cell in row] for row in rows)
     return text.getvalue().encode("utf-8-sig")
 

@@ -26,7 +26,7 @@ from powerdata.pipeline.split import leaks
 from powerdata.pipeline.workers import Workers
 from powerdata.shots import digest
 
-_REWRITE = "Delete it and run `powerdata build`, which writes it again. Make corrections in the sources."
+_REWRITE = "Run `powerdata build`, which writes it again. Make corrections in the sources."
 
 
 class _Item(NamedTuple):
@@ -42,9 +42,7 @@ def proven(dataset: Dataset, pool: Workers) -> list[Finding]:
         everything = dataset.coco()
     except PowerdataError as error:
         return [*findings, _unreadable("all", error)]
-    records = state.load(dataset.root, state.IMAGES, state.Images) or {}
-    digests = {image.name: image.digest for images in records.values() for image in images}
-    del records
+    digests = dataset.image_digests
     annotations = {image.id: list[CocoAnnotation]() for image in everything.images}
     for annotation in everything.annotations:
         annotations.get(annotation.image_id, []).append(annotation)
@@ -62,8 +60,7 @@ def proven(dataset: Dataset, pool: Workers) -> list[Finding]:
 
 
 def _fault(file: str, code: str, cause: str, severity: Severity = "error") -> Finding:
-    cure = "Run `powerdata build`, which writes it again." if code == "output-missing" else _REWRITE
-    return Finding(file, code, cause, cure, severity)
+    return Finding(file, code, cause, _REWRITE, severity)
 
 
 def _unreadable(name: str, error: PowerdataError) -> Finding:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from powerdata.curate import scenes
-from powerdata.curate.verdicts import Verdict, in_force
+from powerdata.curate.verdicts import Verdict, in_force, mend_verdicts
 from powerdata.errors import BadInput, Finding, PowerdataError
 from powerdata.files import as_text, relative, to_json
 from powerdata.formats.cache import Cache, Remembered
@@ -18,6 +18,7 @@ from powerdata.pipeline import state
 from powerdata.pipeline.commit import Commit
 from powerdata.pipeline.intake import take_in
 from powerdata.pipeline.jobs import Input, Job, Result
+from powerdata.pipeline.left_out import judged_status, reasons
 from powerdata.pipeline.lists import Listing, lasting_ids, numbered, shots_table
 from powerdata.pipeline.names import file_stems
 from powerdata.pipeline.outputs import Outputs
@@ -30,8 +31,6 @@ from powerdata.pipeline.summary import Summary, summary_of
 from powerdata.pipeline.workers import Workers
 from powerdata.progress import notify
 from powerdata.shots import digest, digest_of
-
-_STATUS: dict[str, Status] = {"reject": "rejected", "relabel": "relabel", "clean": "cleaned"}
 
 
 class Run:
@@ -100,8 +99,8 @@ class Run:
         elif self.recipe.splitting and any(source.derived for source in self.new.sources):
             cause = "A source holds tiles or augmented images that powerdata made, so splitting it would leak scenes."
             raise PowerdataError(f"{cause}\nBuild from the original shots, or give the split with --lists.")
-        for shot, verdicts in in_force(self.verdicts, list(self.shots.values())).items():
-            status[shot] = _STATUS[max(verdict.kind for verdict in verdicts)]
+        self.standing = in_force(self.verdicts, list(self.shots.values()))
+        status |= judged_status(self.standing)
         self.new.status, stems, lines = status, file_stems(self.shots), self.new.classes.lines
         self.jobs = {
             name: plain_job(Input(shot, stems[name], self.intake.file_of(shot)), self.recipe, lines)
@@ -194,7 +193,8 @@ class Run:
         ids = lasting_ids(self.old.image_ids or numbered(self.outputs.earlier, {}), self.old_recipe, self.recipe)
         new.image_ids = numbered(images, ids, (name for job in self._stranded for name in names_of(job)))
         listing = Listing(images, new.classes.table, self.places, self.recipe, new.image_ids)
-        table = shots_table(map(self._row, self.shots))
+        why = reasons(new.status, self.standing, new.findings)
+        table = shots_table([*self._row(name), why.get(name, "")] for name in self.shots)
         files = listing.files() | {"shots.csv": (digest(table), iter([table]))}
         commit.ours |= {name: written.digest for name, written in own.files.items()}
         new.files = {}
@@ -207,6 +207,7 @@ class Run:
         commit.remove(own.files.keys() - new.files.keys())
         self._store(listing.fingerprint)
         commit.finish()
+        mend_verdicts(self.root)
         for path in sorted(self.intake.gone):
             notify(
                 f"{as_text(path)}: this source or its photos are missing, so its shots stay as they were last read. "

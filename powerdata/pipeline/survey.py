@@ -1,5 +1,7 @@
 """Lets the commands that only look take sources as well as a dataset."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from powerdata.errors import PowerdataError
@@ -7,7 +9,7 @@ from powerdata.files import PathLike
 from powerdata.formats.cache import Cache
 from powerdata.formats.classes import class_table
 from powerdata.formats.options import Reading
-from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, open_dataset, sources_here
+from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, reading_dataset, sources_here
 from powerdata.pipeline.intake import take_in
 from powerdata.pipeline.state import Catalog, Manifest
 from powerdata.pipeline.workers import Workers
@@ -22,12 +24,21 @@ class Unbuilt(Dataset):
 
 def survey(*paths: PathLike) -> Dataset:
     """Open the dataset that the paths name or, if they are sources, read those. Nothing is written."""
-    if root := find_dataset(*paths):
-        if len(paths) > 1:
-            raise PowerdataError(
-                f"{root} is a dataset.\nName it by itself, after adding sources with `powerdata build`."
-            )
-        return open_dataset(root)
+    with surveying(*paths) as dataset:
+        return dataset
+
+
+@contextmanager
+def surveying(*paths: PathLike) -> Iterator[Dataset]:
+    """Do as `survey`, and keep a dataset's files as they are while the block runs."""
+    root = find_dataset(*paths)
+    if root and len(paths) > 1:
+        raise PowerdataError(f"{root} is a dataset.\nName it by itself, after adding sources with `powerdata build`.")
+    with reading_dataset(root) if root else nullcontext(_unbuilt(*paths)) as dataset:
+        yield dataset
+
+
+def _unbuilt(*paths: PathLike) -> Unbuilt:
     reading = Reading()
     with Workers() as workers:
         intake = take_in(

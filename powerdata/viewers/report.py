@@ -12,8 +12,9 @@ from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import Finding, PowerdataError, UsageError
 from powerdata.files import PathLike, as_text, write_whole
 from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.left_out import reasons
 from powerdata.pipeline.recipe import Resizing, Tiling
-from powerdata.pipeline.survey import Unbuilt, survey
+from powerdata.pipeline.survey import Unbuilt, surveying
 from powerdata.progress import counted
 from powerdata.shots import digest
 from powerdata.viewers.overlay import IGNORED, colour_of
@@ -34,7 +35,15 @@ class Report(msgspec.Struct):
 
 def report(*paths: PathLike, output: PathLike | None = None) -> Report:
     """Write a report to `output`: by default report.html in the dataset or, for sources, in the current folder."""
-    dataset = survey(*paths)
+    with surveying(*paths) as dataset:
+        path = _destination(dataset, output)
+        data = _sealed(_page(dataset).encode(errors="backslashreplace"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, data)
+    return Report(path, len(data))
+
+
+def _destination(dataset: Dataset, output: PathLike | None) -> Path:
     home = Path() if isinstance(dataset, Unbuilt) else dataset.root
     path = home if output is None else Path(output)
     path = path / FILE_NAME if path.is_dir() or not (path.suffix or path.exists()) else path
@@ -44,10 +53,7 @@ def report(*paths: PathLike, output: PathLike | None = None) -> Report:
         )
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise UsageError(f"-o {path}: a report is an HTML file, so end its name in .html.")
-    data = _sealed(_page(dataset).encode(errors="backslashreplace"))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, data)
-    return Report(path, len(data))
+    return path
 
 
 def _sealed(page: bytes) -> bytes:
@@ -108,12 +114,19 @@ def _by_code(findings: list[Finding]) -> list[list[Finding]]:
 
 
 def _left_out(dataset: Dataset) -> dict[str, list[tuple[str, str]]]:
-    verdicts = in_force(read_verdicts(dataset.root), list(dataset.shots.values()))
+    """Return the name and the reason of every shot, photo and file that is not in use, by its kind."""
+    standing = in_force(read_verdicts(dataset.root), list(dataset.shots.values()))
     left_out: dict[str, list[tuple[str, str]]] = {}
-    for name, status in dataset.status.items():
-        if status != "ok":
-            reason = " ".join(verdict.reason for verdict in verdicts.get(name, [])).strip()
-            left_out.setdefault(status, []).append((name, reason))
+    for name, reason in reasons(dataset.status, standing, dataset.findings).items():
+        left_out.setdefault(dataset.status[name], []).append((name, reason))
+    names = dataset.catalog.source_names
+    for name, source in zip(names, dataset.catalog.sources, strict=True):
+        for photo in source.unlabelled:
+            shown = f"{name}/" * (len(names) > 1) + as_text(photo)
+            left_out.setdefault("unlabelled", []).append((shown, "it has no reviewed annotation."))
+        for finding in source.findings:
+            if finding.severity == "error":
+                left_out.setdefault("unreadable", []).append((finding.file, finding.cause))
     return left_out
 
 

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from powerdata.curate.statistics import Statistics, statistics_of
+from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import Finding, PowerdataError
 from powerdata.files import PathLike
 from powerdata.pipeline import state
 from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.left_out import build_due
 from powerdata.pipeline.lists import Listing
 from powerdata.pipeline.split_types import SPLITS
-from powerdata.pipeline.survey import survey
+from powerdata.pipeline.survey import surveying
 from powerdata.progress import counted
 
 
@@ -43,8 +45,8 @@ class Stats(Statistics):
 
 def stats(*paths: PathLike) -> Stats:
     """Count the shots, objects and images of a dataset, or the shots and objects of sources."""
-    dataset = survey(*paths)
-    return stats_of(dataset, listing_of(dataset))
+    with surveying(*paths) as dataset:
+        return stats_of(dataset, listing_of(dataset))
 
 
 def listing_of(dataset: Dataset) -> Listing:
@@ -60,6 +62,7 @@ def stats_of(dataset: Dataset, listing: Listing) -> Stats:
     places = {name: (place.split, place.group) for name, place in dataset.places.items() if place.split}
     numbers = statistics_of(shots, dataset.classes, places, SPLITS)
     lists = [_list_count(listing, name) for name in dataset.lists()]
+    standing = in_force(read_verdicts(dataset.root), list(dataset.shots.values())) if lists else {}
     return Stats(
         **structs.asdict(numbers),
         fingerprint=dataset.fingerprint,
@@ -69,7 +72,7 @@ def stats_of(dataset: Dataset, listing: Listing) -> Stats:
         rule=dataset.rule,
         left_out=dict(Counter(status for status in dataset.status.values() if status != "ok")),
         unlabelled=len(dataset.unlabelled),
-        findings=[*dataset.findings, *_gaps(numbers)],
+        findings=[*build_due(dataset.status, standing), *dataset.findings, *_gaps(numbers)],
     )
 
 

@@ -1,30 +1,61 @@
-"""Keeps thin shapes whole: a piece that would break or vanish in pixels is widened by the least that prevents it."""
+"""Keeps thin shapes whole: where a piece would break or vanish in pixels, its thin parts are widened just enough."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
 
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from pycocotools import mask as coco_mask
 
 from powerdata.geometry.graph import components
-from powerdata.geometry.raster import Rings, bits_of, rings_of, rle_of
+from powerdata.geometry.raster import Rings, mask_of, rings_of, rle_of
 from powerdata.geometry.repair import joined, polygons_in, width_of
-from powerdata.shots import Geometries
+from powerdata.geometry.runs import Runs
+from powerdata.geometry.trace import trace
+from powerdata.shots import Floats, Geometries
 
-HAIRLINE = 1.25
-"""A mean width under which pixel centres can slip through, given pycocotools' rounding to fifths of a pixel."""
 STURDY_SCALE = 0.75
+"""Down to this scale a shape can break only in its `frail_parts`."""
+SURROUNDINGS = 3
+"""How many pixels past a frame a shape is looked at, to tell its thin parts from slivers that the frame cuts off."""
 
-# A disc of the last radius covers a pixel centre wherever it lies, so the search always ends well.
-_MARGINS = (0.04, 0.08, 0.12, 0.16, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.9)
-_SHORTFALL = 2.0
+# Pixel centres can slip through a narrower part, given pycocotools' rounding to fifths of a pixel.
+_HAIRLINE = 1.25
+# Thin parts by their least and greatest width. A disc as wide as the last covers a pixel centre wherever it lies.
+_GRADES = ((0, 0.4), (0.4, 0.7), (0.7, 1.0), (1.0, 1.7))
+_TARGETS = np.arange(0.1, 1.85, 0.1).tolist()
+_SHORTFALL = 2
+# Buffering an outline takes time and memory by the square of its vertices where they lie close together.
+_INTRICATE = 1000
+_LOBE_AREA = 16
+
+Surroundings = Callable[[shapely.Polygon], shapely.Geometry]
+"""Gives the part of the uncut shape that lies in a box of the image."""
 
 
-def sturdy(shapes: Geometries) -> NDArray[np.bool_]:
-    """Tell which shapes are 2 px wide throughout, with no sharp tip. Down to `STURDY_SCALE` they cannot break."""
-    cores = shapely.buffer(shapes, -1, quad_segs=1)
-    whole = (shapely.get_num_geometries(cores) == 1) & (shapely.get_num_geometries(shapes) == 1)
-    return np.asarray(whole & shapely.covers(shapely.buffer(cores, 2.2, quad_segs=2), shapes))
+def frail_parts(shapes: Geometries) -> Geometries:
+    """Return the tails, sharp tips and other thin parts of each shape; all of it, if it has a neck or is intricate."""
+    frail = shapes.copy()
+    plain = np.flatnonzero(
+        (shapely.get_num_geometries(shapes) == 1) & (shapely.get_num_coordinates(shapes) <= _INTRICATE)
+    )
+    cores = shapely.buffer(shapes[plain], -_HAIRLINE / STURDY_SCALE / 2, quad_segs=1)
+    alike = shapely.get_num_geometries(cores) == 1
+    alike &= shapely.get_num_interior_rings(cores) == shapely.get_num_interior_rings(shapes[plain])
+    frail[plain[alike]] = shapely.difference(shapes[plain[alike]], shapely.buffer(cores[alike], 2.2, quad_segs=2))
+    return frail
+
+
+def on_pixel_edges(shapes: Geometries) -> NDArray[np.bool_]:
+    """Tell which shapes are made of whole pixels, as a traced mask is. Unless scaled or turned, they draw exactly."""
+    parts, shape_of = shapely.get_parts(shapes, return_index=True)
+    rings, part_of = shapely.get_rings(parts, return_index=True)
+    points, ring_of = shapely.get_coordinates(rings, return_index=True)
+    astray = (points % 1).any(axis=1)
+    astray[1:] |= np.diff(points, axis=0).all(axis=1) & (np.diff(ring_of) == 0)
+    return np.asarray(np.bincount(shape_of[part_of[ring_of[astray]]], minlength=len(shapes)) == 0)
 
 
 def whole_rings(
@@ -32,29 +63,24 @@ def whole_rings(
     frame: shapely.Polygon,
     size: tuple[int, int],
     decimals: int | None,
-    shrunk: bool,
-    uncut_width: float | None,
+    as_drawn: bool,
+    surroundings: Surroundings,
 ) -> Rings:
     """Return the rings of the part of a shape that is `inside` a frame, as they are to be written.
 
-    `uncut_width` is the mean width of the whole shape where the frame has cut it.
     The rings themselves are judged, on an image of the real `size`, because a moved copy is rounded differently.
+    `as_drawn` says that the shape is neither scaled nor turned: lobes may then part where its outline crosses.
     """
     rings = []
     for piece in _connected(inside):
         drawn = rings_of(piece, decimals)
-        width = float(width_of(piece))
-        if (
-            (shrunk or width < HAIRLINE)
-            and _breaks(drawn, piece, width, size)
-            and not _grazes(piece, frame, uncut_width)
-        ):
-            for margin in _MARGINS:
-                widened = shapely.buffer(piece, margin, join_style="mitre", mitre_limit=1.5)
-                drawn = rings_of(shapely.intersection(widened, frame), decimals)
-                if not _breaks(drawn, piece, width, size):
-                    break
-        rings += drawn
+        runs, width = Runs(drawn, size), width_of(piece)
+        lobes = sum(part.area > _LOBE_AREA for part in polygons_in(piece)) if as_drawn and len(drawn) > 1 else 1
+        if lobes > 1 and width >= _HAIRLINE:
+            whole = 0 < runs.pieces() <= lobes
+        else:
+            whole = _is_whole(runs, _ends(piece), _SHORTFALL + (width >= 1))
+        rings += drawn if whole else _mended(piece, runs, frame, size, decimals, surroundings) or drawn
     return rings
 
 
@@ -63,28 +89,84 @@ def _connected(shape: shapely.Geometry) -> list[shapely.Geometry]:
     polygons = polygons_in(shape)
     if len(polygons) < 2:
         return polygons
-    touching = shapely.STRtree(polygons).query(polygons, "dwithin", 1e-6).T.tolist()
+    points, owners = shapely.get_coordinates(polygons, return_index=True)
+    _, firsts, same = np.unique(points.round(6) @ (1, 1j), return_index=True, return_inverse=True)
+    touching = np.column_stack([owners, owners[firsts[same]]])[owners != owners[firsts[same]]].tolist()
     return [joined([polygons[index] for index in piece]) for piece in components(range(len(polygons)), touching)]
 
 
-def _breaks(rings: Rings, piece: shapely.Geometry, width: float, size: tuple[int, int]) -> bool:
-    """Would the pixels be none, or in several pieces, or stop short of a hairline's ends?"""
-    if not rings:
-        return True
-    rle = rle_of(rings, size[1], size[0])
-    x, y, across, down = map(int, coco_mask.toBbox(rle))
-    if not across:
-        return True
-    if width < 1 and np.abs(shapely.bounds(piece) - (x, y, x + across, y + down)).max() > _SHORTFALL:
-        return True
-    pixels = np.unpackbits(bits_of([rle], size[1], size[0])[y : y + down, x // 8 : (x + across) // 8 + 1], axis=1)
-    return len(cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]) > 1
+def _ends(piece: shapely.Geometry) -> Floats:
+    """Return the points that pixels must come near. A tail ends in a vertex, but a hole's wall may have none."""
+    solid = type(piece) is shapely.Polygon and not shapely.get_num_interior_rings(piece)
+    outline = piece if solid else shapely.segmentize(shapely.boundary(piece), 4)
+    return np.asarray(shapely.get_coordinates(outline))
 
 
-def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float | None) -> bool:
+def _is_whole(runs: Runs, ends: Floats, shortfall: int = _SHORTFALL) -> bool:
+    return runs.pieces() == 1 and runs.reach(ends, shortfall)
+
+
+def _mended(
+    piece: shapely.Geometry,
+    runs: Runs,
+    frame: shapely.Polygon,
+    size: tuple[int, int],
+    decimals: int | None,
+    surroundings: Surroundings,
+) -> Rings | None:
+    """Return rings that draw a broken piece whole, or None if only the frame's cut made it thin."""
+    box, edges = shapely.bounds(piece), shapely.bounds(frame)
+    uncut, ends, width = piece, _ends(piece), width_of(piece)
+    if np.abs(box - edges).min() < 1e-6:
+        uncut = surroundings(shapely.box(*box[:2] - SURROUNDINGS, *box[2:] + SURROUNDINGS))
+        if uncut.area > 1.01 * piece.area and _grazes(piece, frame, float(width_of(uncut))):
+            return None
+        # Where a wider shape leaves the frame at a slant, the cut ends in a sharp tip that is no end of the shape.
+        if width >= 1:
+            inner = shapely.intersection(piece, shapely.buffer(frame, -0.75))
+            ends = _ends(joined(polygons_in(inner))) if inner.area else ends[:0]
+            if _is_whole(runs, ends, _SHORTFALL + 1):
+                return None
+    if shapely.get_num_coordinates(uncut) > _INTRICATE:
+        return _bridged(piece, edges, size, decimals)
+    least, greatest = np.array(_GRADES).T
+    cores = shapely.buffer(uncut, -greatest / 2, join_style="mitre", mitre_limit=2)
+    bodies = shapely.buffer(cores, greatest / 2 + 0.01, join_style="mitre", mitre_limit=2)
+    thin = shapely.difference(piece, bodies)
+    if thin[-1].is_empty:
+        return None
+
+    @cache
+    def widened(target: float) -> Rings | None:
+        due = (least < target) & ~shapely.is_empty(thin)
+        grown = shapely.buffer(thin[due], (target - least[due]) / 2, join_style="mitre", mitre_limit=1.5)
+        rings = rings_of(shapely.intersection(shapely.union_all([piece, *grown]), frame), decimals)
+        return rings if _is_whole(Runs(rings, size), ends) else None
+
+    step = bisect_left(_TARGETS, True, key=lambda target: bool(widened(target)))
+    return widened(_TARGETS[step]) if step < len(_TARGETS) else _bridged(piece, edges, size, decimals)
+
+
+def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float) -> bool:
     """Is the piece a speck or a sliver that the frame shaved off a shape whose body lies outside?"""
-    if uncut_width is None:
-        return False
     outline = shapely.boundary(piece)
     along = shapely.intersection(outline, shapely.buffer(frame.exterior, 1e-6)).length / outline.length
     return bool(along and (outline.length < 4 or (along > 0.25 and width_of(piece) < 0.45 * uncut_width)))
+
+
+def _bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decimals: int | None) -> Rings:
+    """Return the piece's own pixels, joined by those on its outline that lie in a gap or past a lost end."""
+    box = shapely.bounds(piece)
+    left, top = np.maximum(np.floor(box[:2]) - 1, edges[:2]).astype(int).tolist()
+    right, bottom = np.minimum(np.ceil(box[2:]) + 1, edges[2:]).astype(int).tolist()
+    drawn = mask_of([rle_of(rings_of(piece, decimals), size[1], size[0])], size[1], size[0])
+    pixels = np.ascontiguousarray(drawn[top:bottom, left:right])
+    outline = np.zeros_like(pixels)
+    for ring in shapely.get_rings(shapely.get_parts(piece)):
+        points = shapely.get_coordinates(shapely.segmentize(ring, 4)).clip((left, top), (right - 1, bottom - 1))
+        cv2.polylines(outline, [(points - (left, top)).astype(np.int32)], False, 1)
+    groups = cv2.connectedComponents(pixels)[1].astype(np.float32)
+    near, wide = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
+    between = cv2.dilate(groups, wide) != cv2.erode(np.where(pixels, groups, np.float32(groups.max() + 1)), wide)
+    gaps = outline & (between | (cv2.dilate(pixels, near) == 0))
+    return rings_of(trace(pixels | (outline & cv2.dilate(gaps, near)), (left, top)), decimals)

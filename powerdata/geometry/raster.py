@@ -1,5 +1,6 @@
 """The one rasteriser: shapes become COCO rings, and pycocotools turns rings into pixels."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -16,6 +17,7 @@ Rings = list[list[float]]
 Rle = Any
 
 _BITS = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
+_AT_ONCE = 16
 
 
 def rings_of(geometry: shapely.Geometry, decimals: int | None = None) -> Rings:
@@ -50,6 +52,9 @@ def rle_of(rings: Rings, height: int, width: int) -> Rle:
 
 
 def union_of(rles: Sequence[Rle]) -> Rle:
+    """Return the pixels of any of the RLEs. pycocotools adds them one by one, so many are merged in small groups."""
+    if len(rles) > _AT_ONCE:
+        return union_of([union_of(rles[start : start + _AT_ONCE]) for start in range(0, len(rles), _AT_ONCE)])
     return rles[0] if len(rles) == 1 else coco_mask.merge(list(rles))
 
 
@@ -101,16 +106,31 @@ def _open_ring(ring: shapely.Geometry) -> Floats:
 
 
 def _keyholed(polygon: shapely.Polygon) -> Floats:
-    outline, *holes = shapely.get_rings(polygon)
-    points = _open_ring(outline)
-    # Outer holes first, so that an inner one is reached by a short cut from its neighbour.
-    for index in np.argsort(shapely.distance(outline, shapely.get_point(holes, 0)), kind="stable"):
-        hole = _open_ring(holes[index])
-        outer = _nearest(points, hole[0])
-        inner = _nearest(hole, points[outer])
-        points = np.concatenate([points[: outer + 1], hole[inner:], hole[: inner + 1], points[outer:]])
-    return points
+    """Return one ring that takes in each hole, by a cut from its leftmost vertex to a near one further left."""
+    points, rings = shapely.get_coordinates(shapely.get_rings(polygon), return_index=True)
+    opened = np.r_[rings[1:] == rings[:-1], False]
+    points, rings = points[opened], rings[opened]
+    firsts = np.flatnonzero(np.diff(rings, prepend=-1))
+    lasts = np.r_[firsts[1:], len(rings)] - 1
+    after, before = np.arange(len(rings)) + 1, np.arange(len(rings)) - 1
+    after[lasts], before[firsts] = firsts, lasts
 
-
-def _nearest(points: Floats, point: Floats) -> int:
-    return int(np.square(points - point).sum(axis=1).argmin())
+    order = np.lexsort(points.T[::-1])
+    # The outline comes first, even where rounding leaves a hole that touches it a hair further left.
+    order = np.r_[order[head := (rings[order] == 0).argmax()], np.delete(order, head)]
+    places, window = points[order] @ (1, 1j), 256 + 2 * math.isqrt(len(points))
+    # The way is a chain of visits to vertices, so that a hole is put in without moving the rest.
+    visits, following = list(range(len(points))), after.tolist()
+    for rank in np.sort(np.unique(rings[order], return_index=True)[1][1:]).tolist():
+        start = max(rank - window, 0)
+        outer = int(order[start + np.abs(places[start:rank] - places[rank]).argmin()])
+        inner = int(order[rank])
+        following[before[inner]] = len(visits)
+        following += [len(visits) + 1, following[outer]]
+        visits += [inner, outer]
+        following[outer] = inner
+    way, visit = [], 0
+    for _ in visits:
+        way.append(visits[visit])
+        visit = following[visit]
+    return np.asarray(points[way])

@@ -4,12 +4,18 @@ import math
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from powerdata.shots import Geometries
 
 # Wide enough to have an area; the hairline rule then widens it by just what makes it visible.
 _HAIR = 0.1
+_MANY_VERTICES = 10_000
+# Past these counts a quicker way gives the same area. It orders vertices differently, which changes `Shot.labels`.
+_MANY_FACES = 1000
+_LONG_LINE = 1000
+_MANY_ERASERS = 100
+_STRETCH = 32
 
 
 def polygon_of(points: ArrayLike) -> tuple[shapely.Geometry, bool]:
@@ -28,9 +34,11 @@ def polygon_of(points: ArrayLike) -> tuple[shapely.Geometry, bool]:
     faces = faces[shapely.area(faces) > 1e-9]
     if not len(faces):
         return stroke(points, _HAIR), True
+    shapely.prepare(drawn)
     odd = shapely.contains_xy(drawn, shapely.get_coordinates(shapely.point_on_surface(faces)))
     # A ring that was traced twice is outside everywhere by that rule, which is not what its author meant.
-    shape = shapely.union_all(faces[odd] if odd.any() else faces)
+    faces = faces[odd] if odd.any() else faces
+    shape = shapely.union_all(faces) if len(faces) <= _MANY_FACES else shapely.coverage_union_all(faces)
     return shape, not math.isclose(shape.area, drawn.area, rel_tol=1e-6)
 
 
@@ -40,7 +48,28 @@ def stroke(points: ArrayLike, width: float) -> shapely.Geometry:
     >>> stroke([(0, 5), (100, 5)], 4).area
     400.0
     """
-    return shapely.buffer(shapely.linestrings(np.asarray(points, float)), width / 2, quad_segs=4, cap_style="flat")
+    line = np.asarray(points, float)
+    if len(line) <= _LONG_LINE:
+        return shapely.buffer(shapely.linestrings(line), width / 2, quad_segs=4, cap_style="flat")
+    # Stretches share an edge, so that each joint is inside one of them.
+    line = shapely.get_coordinates(shapely.remove_repeated_points(shapely.linestrings(line)))
+    return shapely.union_all([stroke(line[at : at + _STRETCH + 2], width) for at in range(0, len(line) - 1, _STRETCH)])
+
+
+def erased(shapes: Geometries, erasers: Geometries, drawn_after: NDArray[np.integer]) -> Geometries:
+    """Return the shapes without what later erasers cover. `drawn_after` counts the erasers that precede each shape.
+
+    >>> strip, gap = shapely.box([0, 0], 0, 10, 1), shapely.box([4], 0, 6, 1)
+    >>> shapely.area(erased(strip, gap, np.array([0, 1])))
+    array([ 8., 10.])
+    """
+    left, index = shapes.copy(), shapely.STRtree(erasers)
+    for number, shape in enumerate(shapes):
+        met = np.sort(index.query(shape, "intersects"))
+        later = erasers[met[met >= drawn_after[number]]]
+        for eraser in later if len(later) <= _MANY_ERASERS else [shapely.union_all(later)]:
+            left[number] = left[number] - eraser if left[number].intersects(eraser) else left[number]
+    return left
 
 
 def polygons_in(geometry: shapely.Geometry) -> list[shapely.Polygon]:
@@ -64,6 +93,27 @@ def clip(shapes: Geometries, frames: Geometries | shapely.Polygon) -> Geometries
     cut = met & ~shapely.covers(frames, shapes)
     inside[cut] = shapely.intersection(shapes[cut], frames[cut])
     return inside
+
+
+def nearby(shapes: Geometries, which: NDArray[np.integer], views: Geometries) -> Geometries:
+    """Return `shapes[which]`, where a shape of many vertices is cut down to a box around its view.
+
+    Its views are halved again and again, so that each of many tiles does not go through the whole outline.
+    """
+    near, boxes = shapes[which], shapely.bounds(views)
+
+    def share_out(shape: shapely.Geometry, rows: NDArray[np.integer]) -> None:
+        if len(rows) < 3 or shapely.get_num_coordinates(shape) <= _MANY_VERTICES:
+            near[rows] = shape
+            return
+        along = np.ptp(boxes[rows, :2], axis=0).argmax()
+        for half in np.array_split(rows[boxes[rows, along].argsort(kind="stable")], 2):
+            box = shapely.box(*np.floor(boxes[half, :2].min(axis=0)), *np.ceil(boxes[half, 2:].max(axis=0)))
+            share_out(joined(polygons_in(shapely.intersection(shape, box))), half)
+
+    for number in np.flatnonzero(shapely.get_num_coordinates(shapes) > _MANY_VERTICES):
+        share_out(shapes[number], np.flatnonzero(which == number))
+    return near
 
 
 def width_of(shapes: Geometries | shapely.Geometry) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from powerdata.shots import Floats, Geometries
 
@@ -37,6 +38,11 @@ def uprighting(orientation: int, width: int, height: int) -> Floats:
 
 def is_affine(matrix: Floats) -> bool:
     return bool(matrix[2].tolist() == [0, 0, 1])
+
+
+def is_shift(matrices: Floats) -> NDArray[np.bool_]:
+    """Tell which matrices only move by whole pixels, as a tile's does."""
+    return np.asarray((matrices[:, :, :2] == np.eye(3, 2)).all(axis=(1, 2)) & ~(matrices[:, :, 2] % 1).any(axis=1))
 
 
 def least_scales(matrices: Floats) -> Floats:

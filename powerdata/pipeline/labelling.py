@@ -1,19 +1,19 @@
 """Moves shapes by the matrices that move the pixels. Many images are done at once, as arrays."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from powerdata.geometry.hairlines import HAIRLINE, STURDY_SCALE, sturdy, whole_rings
+from powerdata.geometry.hairlines import STURDY_SCALE, SURROUNDINGS, frail_parts, on_pixel_edges, whole_rings
 from powerdata.geometry.raster import Rings, rings_of_each
-from powerdata.geometry.repair import clip, width_of
-from powerdata.geometry.transform import least_scales, move_each
+from powerdata.geometry.repair import clip, joined, nearby, polygons_in
+from powerdata.geometry.transform import is_shift, least_scales, move, move_each
 from powerdata.pipeline.plan import Sample
-from powerdata.shots import Shape, Shot
+from powerdata.shots import Floats, Geometries, Shape, Shot
 
 Drawn = list[tuple[Shape, Rings]]
 
@@ -30,10 +30,7 @@ class Labeller:
         self.owners = np.repeat(np.arange(len(shots)), [len(shot.shapes) for shot in shots])
         self.geometries = np.concatenate([shot.geometries() for shot in shots])
         self.index = shapely.STRtree(self.geometries)
-        self.areas, self.widths = shapely.area(self.geometries), width_of(self.geometries)
-        parts, wholes = shapely.get_parts(self.geometries, return_index=True)
-        self.thinnest = np.full(len(self.shapes), np.inf)
-        np.minimum.at(self.thinnest, wholes, width_of(parts))
+        self.areas = shapely.area(self.geometries)
 
     def labelled(self, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Drawn]]:
         """Yield each sample with the rings of every shape that it shows."""
@@ -41,29 +38,38 @@ class Labeller:
             yield from zip(batch, self._drawn(batch), strict=True)
 
     @cached_property
-    def _sturdy(self) -> NDArray[np.bool_]:
-        return sturdy(self.geometries)
+    def _frail(self) -> Geometries:
+        frail = frail_parts(self.geometries)
+        shapely.prepare(frail)
+        return frail
+
+    @cached_property
+    def _traced(self) -> NDArray[np.bool_]:
+        return on_pixel_edges(self.geometries)
 
     def _drawn(self, samples: list[Sample]) -> list[Drawn]:
         drawn: list[Drawn] = [[] for _ in samples]
         placed = [(number, placement) for number, sample in enumerate(samples) for placement in sample.placements]
         matrices = np.array([placement.matrix for _, placement in placed])
-        frames = shapely.box(*np.array([placement.region for _, placement in placed]).T)
-        views = move_each(frames, np.linalg.inv(matrices))
+        regions = np.array([placement.region for _, placement in placed])
+        frames = shapely.box(*regions.T)
+        inverses = np.linalg.inv(matrices)
+        views = move_each(frames, inverses)
         where, which = self.index.query(views)
         own = self.owners[which] == np.array([self.numbers[placement.shot.id] for _, placement in placed])[where]
         where, which = np.unique(np.array([where[own], which[own]]), axis=1)
 
         # Only what is in view is moved: that is less work, and far from the view a perspective has no meaning.
-        inside = clip(self.geometries[which], views[where])
+        wider = shapely.box(*(regions + np.array([-1, -1, 1, 1]) * SURROUNDINGS).T)
+        near = nearby(self.geometries, which, move_each(wider, inverses)[where])
+        inside = clip(near, views[where])
         shares = shapely.area(inside) / self.areas[which]
-        where, which, inside, shares = (values[shares > 0] for values in (where, which, inside, shares))
+        where, which, near, inside, shares = (values[shares > 0] for values in (where, which, near, inside, shares))
         moved = move_each(inside, matrices[where])
-        scales = least_scales(matrices)[where]
-        shrunk = scales < 1 - 1e-9
-        if (slightly := shrunk & (scales >= STURDY_SCALE)).any():
-            shrunk[slightly] = ~self._sturdy[which[slightly]]
-        fragile = shrunk | (self.thinnest[which] * scales < HAIRLINE)
+        as_drawn = is_shift(matrices)[where]
+        fragile = ~(as_drawn & self._traced[which]) if as_drawn.any() else np.ones(len(where), bool)
+        if (large := fragile & (least_scales(matrices)[where] >= STURDY_SCALE)).any():
+            fragile[large] = shapely.intersects(self._frail[which[large]], views[where[large]])
         decimals = None if samples[0].is_whole_shot else _DECIMALS
         plain = iter(rings_of_each(moved[~fragile], decimals))
 
@@ -71,10 +77,16 @@ class Labeller:
             number, shape = placed[place][0], self.shapes[shape_number]
             sample = samples[number]
             if fragile[row]:
-                uncut_width = self.widths[shape_number] * scales[row] if shares[row] < 0.99 else None
-                rings = whole_rings(moved[row], frames[place], sample.size, decimals, shrunk[row], uncut_width)
+                surroundings = partial(_seen, near[row : row + 1], matrices[place])
+                rings = whole_rings(moved[row], frames[place], sample.size, decimals, as_drawn[row], surroundings)
             else:
                 rings = next(plain)
             if rings and (shape.crowd or shares[row] >= sample.min_visible - 1e-9):
                 drawn[number].append((shape, rings))
         return drawn
+
+
+def _seen(shape: Geometries, matrix: Floats, box: shapely.Polygon) -> shapely.Geometry:
+    """Return the part of one shape that a matrix moves into a box."""
+    view = move(np.array([box]), np.asarray(np.linalg.inv(matrix), float))
+    return joined(polygons_in(move(clip(shape, view), matrix)[0]))

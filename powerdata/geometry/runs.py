@@ -1,0 +1,45 @@
+"""What a drawn shape looks like, read from its runs of pixels, so that the cost does not depend on the image's size."""
+
+import numpy as np
+
+from powerdata.geometry.graph import components
+from powerdata.geometry.raster import Rings, rle_of, runs_of
+from powerdata.shots import Floats
+
+_GAP = 16
+
+
+class Runs:
+    """The pixels that rings cover in an image of a given width and height, as runs down its columns."""
+
+    def __init__(self, rings: Rings, size: tuple[int, int]) -> None:
+        width, height = size
+        edges = runs_of(rle_of(rings, height, width)["counts"]).cumsum() if rings else np.zeros(0, np.int64)
+        starts, ends = edges[:-1:2], edges[1::2]
+        # A run may go on from the foot of one column to the head of the next.
+        first, last = starts // height, (ends - 1) // height
+        if (first != last).any():
+            cuts = np.concatenate([np.arange(a, b) + 1 for a, b in zip(first, last, strict=True)]) * height
+            starts, ends = np.sort(np.r_[starts, cuts]), np.sort(np.r_[ends, cuts])
+            first = starts // height
+        # With a gap between columns, a search near the head of one never meets the foot of another.
+        self._stride = height + _GAP
+        self._starts, self._ends = starts + first * _GAP, ends + first * _GAP
+
+    def pieces(self) -> int:
+        """Return how many groups of pixels there are. Pixels that touch at a corner are in one group."""
+        first = self._ends.searchsorted(self._starts - self._stride)
+        last = self._starts.searchsorted(self._ends - self._stride, "right")
+        # Each group has a run that touches none to its left.
+        if (heads := int(np.count_nonzero(first >= last))) < 2 or (last - first).max() < 2:
+            return heads
+        spans = zip(first.tolist(), last.tolist(), strict=True)
+        touching = ((run, other) for run, span in enumerate(spans) for other in range(*span))
+        return len(components(range(len(first)), touching))
+
+    def reach(self, points: Floats, distance: int) -> bool:
+        """Is there a pixel within `distance` columns and rows of each point?"""
+        x, y = points.astype(np.int64).T
+        centres = (x * self._stride + y)[:, None] + np.arange(-distance, distance + 1) * self._stride
+        begun = self._starts.searchsorted(centres + distance, "right")
+        return bool((begun > self._ends.searchsorted(centres - distance, "right")).any(axis=1).all())

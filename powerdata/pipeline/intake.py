@@ -14,6 +14,7 @@ from powerdata.formats.cache import Cache
 from powerdata.formats.entries import Problem
 from powerdata.formats.options import Reading
 from powerdata.formats.sources import Source, merged, read_sources, source_names
+from powerdata.pipeline.copies import join_copies
 from powerdata.progress import counted, notify
 from powerdata.shots import Shot
 
@@ -83,6 +84,7 @@ def take_in(
             raise PowerdataError(_holds_nothing(path, found[path]))
 
     gone = _gone(stored, found, named)
+    join_copies(found, cache)
     everything = dict(sorted((found | gone).items()))
     # A photo whose copy has labels shows something, whatever --unlabelled says.
     labelled = {photo for source in everything.values() for photo in _photos(source)}

@@ -1,38 +1,28 @@
 """The `predict` command: overlays and pre-labels for new photos, and the model as ONNX."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import torch
 
 from powerdata.errors import Finding, PowerdataError, Unreadable, UsageError
-from powerdata.files import (
-    OUTPUT_MARK,
-    PathLike,
-    as_text,
-    is_empty_folder,
-    on_disk,
-    read_stored,
-    relative,
-    write_stored,
-)
+from powerdata.files import OUTPUT_MARK, PathLike, as_text, is_empty_folder, read_stored, write_stored
 from powerdata.formats.discover import photos_under
-from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.photos import decode, encode
-from powerdata.pipeline.dataset import absolute, find_dataset, open_dataset
+from powerdata.pipeline.dataset import find_dataset, open_dataset
+from powerdata.pipeline.pre_labels import PreLabel, note_pre_labels, way
 from powerdata.progress import counted, notify, track
 from powerdata.shots import digest
 from powerdata.training.onnx_export import export_onnx
-from powerdata.training.outputs import PICTURE_SIDE, add_output, shapes_of, write_output
+from powerdata.training.outputs import PICTURE_SIDE, add_output, shapes_of
 from powerdata.training.predictor import Predictor, load_predictor
 from powerdata.training.run import WEIGHTS
 from powerdata.viewers.overlay import overlay
 
 FORMAT_VERSION = 1
 RECORD = "predictions.json"
+LABELS = "labels"
 COCO_INDEX = "images.json"
 OUTLINE_TOLERANCE = 1.0
 """How far a pre-label may stray from the mask's staircase of pixels, so that a person can drag its few vertices."""
@@ -83,7 +73,8 @@ def predict(
     predictor = load_predictor(run, device)
     result = Predicted()
     folder = Path("predictions" if output is None else output)
-    photos = _named(_photos(paths), folder / "labels")
+    datasets = {path: root for path in paths if Path(path).is_dir() and (root := find_dataset(path))}
+    photos = {photo: name for path in paths for name, photo in _photos(path, datasets.get(path))}
     weights = digest(Path(run, WEIGHTS).read_bytes())
     record = Predictions(model=predictor.run.settings.model, fingerprint=predictor.run.fingerprint, weights=weights)
     if photos:
@@ -94,50 +85,25 @@ def predict(
         result.output = folder
         folder.mkdir(parents=True, exist_ok=True)
         write_stored(folder / RECORD, record)
-        (folder / OUTPUT_MARK).touch()
+        for marked in (folder, folder / LABELS):
+            marked.mkdir(exist_ok=True)
+            (marked / OUTPUT_MARK).touch()
+        for root in datasets.values():
+            try:
+                note_pre_labels(root, folder / LABELS)
+            except OSError as error:
+                notify(f"{root}: it cannot be written ({error.strerror}), so `annotate` will not find the pre-labels.")
         if findings := _predict_all(predictor, photos, folder, result):
             raise PhotosSkipped(findings, result)
     return result
 
 
-def _photos(paths: Sequence[PathLike]) -> list[tuple[str, Path]]:
-    found: list[tuple[str, Path]] = []
-    for path in paths:
-        if Path(path).is_dir() and (root := find_dataset(path)):
-            found += photos_under(*(unlabelled := open_dataset(root).unlabelled))
-            if not unlabelled:
-                raise PowerdataError(
-                    f"{path}: this dataset's sources hold no unlabelled photo.\nName a folder of photos."
-                )
-        elif not (own := photos_under(path)):
-            raise PowerdataError(f"{path}: there is no photo in it.\nName a photo, or a folder of photos.")
-        else:
-            found += own
-    return found
-
-
-def _named(found: list[tuple[str, Path]], labels: Path) -> dict[str, Path]:
-    """Give each photo a name that no other has, in this call or an earlier one, even on a disk that ignores case."""
-    named: dict[str, Path] = {}
-    taken: set[str] = set()
-    for photo, name in {photo: name for name, photo in found}.items():
-        free, number = name, 1
-        while free.casefold() in taken or _labels_another(labels / on_disk(f"{free}.json"), photo):
-            number += 1
-            free = f"{name}-{number}"
-        taken.add(free.casefold())
-        named[free] = photo
-    return named
-
-
-def _labels_another(label: Path, photo: Path) -> bool:
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        return not photo.samefile(label.parent / on_disk(json.loads(label.read_bytes())["imagePath"]))
-    return False
-
-
-def _way(folder: Path, photo: Path) -> str:
-    return as_text(relative(absolute(photo), absolute(folder)))
+def _photos(path: PathLike, dataset: Path | None) -> list[tuple[str, Path]]:
+    if found := photos_under(*(open_dataset(dataset).unlabelled if dataset else [path])):
+        return found
+    if dataset:
+        raise PowerdataError(f"{path}: this dataset's sources hold no unlabelled photo.\nName a folder of photos.")
+    raise PowerdataError(f"{path}: there is no photo in it.\nName a photo, or a folder of photos.")
 
 
 def _require_ours(folder: Path, record: Predictions) -> None:
@@ -154,8 +120,8 @@ def _require_ours(folder: Path, record: Predictions) -> None:
 
 
 @torch.no_grad()
-def _predict_all(predictor: Predictor, photos: dict[str, Path], folder: Path, result: Predicted) -> list[Finding]:
-    findings, own, calls = [], folder, 1
+def _predict_all(predictor: Predictor, photos: dict[Path, str], folder: Path, result: Predicted) -> list[Finding]:
+    findings, own, calls, taken = [], folder, 1, set[str]()
     # COCO results cover one call, so a later call puts its own beside the earlier ones.
     while (own / COCO_INDEX).exists():
         calls += 1
@@ -164,24 +130,19 @@ def _predict_all(predictor: Predictor, photos: dict[str, Path], folder: Path, re
         own.mkdir(exist_ok=True)
         notify(f"{folder} has COCO results already, so the new ones go to {own}.")
     with predictor.task.outputs(predictor, own) as detect:
-        for name, photo in track(photos.items(), "Predicting", len(photos)):
+        for photo, name in track(photos.items(), "Predicting", len(photos)):
             try:
-                pixels = decode(photo.read_bytes())
+                pixels = decode(data := photo.read_bytes())
             except Unreadable as error:
                 findings.append(error.at(as_text(photo)))
                 continue
-            detections = detect(name, pixels, _way(own, photo))
+            label = PreLabel(folder / LABELS, name, photo, data, taken)
+            taken.add(label.name.casefold())
+            detections = detect(label.name, pixels, way(own, photo))
             picture = overlay(pixels, shapes_of(detections), predictor.classes, max_side=PICTURE_SIDE)
-            add_output(folder / "overlays", f"{name}.jpg", encode(picture))
-            label = folder / "labels" / on_disk(f"{name}.json")
-            if label.exists():
+            add_output(folder / "overlays", f"{label.name}.jpg", encode(picture))
+            if not label.write(shapes_of(detections, OUTLINE_TOLERANCE), [each.score for each in detections]):
                 result.labels_kept += 1
-            else:
-                shapes, scores = shapes_of(detections, OUTLINE_TOLERANCE), [each.score for each in detections]
-                height, width = pixels.shape[:2]
-                way = _way(label.parent, photo)
-                content = labelme_bytes(shapes, way, width, height, unreviewed=True, scores=scores)
-                write_output(folder / "labels", f"{name}.json", content)
             result.photos += 1
             result.objects += len(detections)
     return findings

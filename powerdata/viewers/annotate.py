@@ -1,25 +1,25 @@
 """`annotate`: Labelme on the shots marked `relabel` and the photos that have no annotation."""
 
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import msgspec
 
 from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import PowerdataError
-from powerdata.files import PathLike
+from powerdata.files import STATE_FOLDER, PathLike
 from powerdata.formats.discover import folded
+from powerdata.formats.documents import read_document
 from powerdata.formats.lookup import Lookup
+from powerdata.locks import file_lock
 from powerdata.pipeline.commands import build
 from powerdata.pipeline.dataset import Dataset, open_dataset
+from powerdata.pipeline.pre_labels import find_pre_labels
 from powerdata.progress import counted, notify
-from powerdata.shots import Shape, Shot, digest
-from powerdata.viewers.labelme_drafts import deliver_drafts, labelme_file_of, names_beside, write_drafts
-from powerdata.viewers.labelme_window import Window, labelme_command, run_labelme, windows_on
-
-_LISTED_BY_LABELME = (".jpg", ".jpeg", ".png", ".bmp")
+from powerdata.shots import Shot, digest
+from powerdata.viewers.labelme_drafts import Start, deliver_drafts, labelme_file_of, names_beside, write_drafts
+from powerdata.viewers.labelme_files import opens_in_place
+from powerdata.viewers.labelme_window import labelme_command, run_labelme, windows_on
 
 
 class Annotated(msgspec.Struct):
@@ -36,9 +36,7 @@ class _Work:
 
     in_place: dict[Path, Path] = field(default_factory=dict)
     """Photos whose Labelme file is, or will be, their namesake."""
-    files: dict[Path, bool] = field(default_factory=dict)
-    """Labelme files that must be opened one by one, and whether each holds a copy of its photo."""
-    drafts: dict[Path, Sequence[Shape]] = field(default_factory=dict)
+    drafts: dict[Path, Start] = field(default_factory=dict)
 
 
 def annotate(dataset: PathLike | None = None, *, list_only: bool = False) -> Annotated:
@@ -51,17 +49,19 @@ def annotate(dataset: PathLike | None = None, *, list_only: bool = False) -> Ann
     result = Annotated(list(shots), unlabelled, [])
     if list_only:
         return result
-    # An earlier run may have been killed while Labelme was open.
-    result.saved += _collect(opened, {})
-    if not shots and not unlabelled:
-        return result
-    labelme_command()
-    work = _sorted_out(opened, shots, unlabelled)
-    before = {file: _content(file) for file in (*work.in_place.values(), *work.files)}
-    try:
-        _open_windows(opened, work)
-    finally:
-        result.saved += _collect(opened, before)
+    busy = f"{opened.root}: another `annotate` is open on this dataset.\nClose its Labelme window first."
+    # Each clears the drafts away that it finds, which it takes for those of a run that was killed.
+    with file_lock(opened.root / STATE_FOLDER / "annotate.lock", busy):
+        result.saved += _collect(opened, {})
+        if not shots and not unlabelled:
+            return result
+        labelme_command()
+        work = _sorted_out(opened, shots, unlabelled)
+        before = {file: _content(file) for file in work.in_place.values()}
+        try:
+            _open_windows(opened, work)
+        finally:
+            result.saved += _collect(opened, before)
     return result
 
 
@@ -69,6 +69,9 @@ def _collect(dataset: Dataset, before: dict[Path, str | None]) -> list[Path]:
     """Return the files that Labelme saved, after seeing to it that builds read them."""
     saved = deliver_drafts(dataset.root, dataset.recipe.reading.encoding)
     saved += [file for file, content in before.items() if _content(file) not in (content, None)]
+    entries = {file: read_document(str(file), None, 1).entries for file in saved}
+    if ticked := [file for file in saved if any(entry.unreviewed for entry in entries[file])]:
+        notify("\n    ".join(["These count as labels only once you untick `unreviewed` in them:", *map(str, ticked)]))
     # The photos of a COCO file that was named alone, and those under --images, lie in no source folder.
     if outside := [file for file in saved if not any(map(file.is_relative_to, dataset.sources))]:
         notify("\n    ".join(["These files lie outside the sources, so a build now adds them:", *map(str, outside)]))
@@ -98,41 +101,21 @@ def _waiting(dataset: Dataset) -> tuple[dict[Path, Shot], list[Path]]:
 
 
 def _sorted_out(dataset: Dataset, shots: dict[Path, Shot], unlabelled: list[Path]) -> _Work:
-    work, lookup = _Work(), Lookup(None)
+    work, lookup, encoding = _Work(), Lookup(None), dataset.recipe.reading.encoding
+    pre_labels = find_pre_labels(dataset, unlabelled) if unlabelled else {}
     promised = set()
     for photo in [*shots, *unlabelled]:
         shot, namesake = shots.get(photo), names_beside(photo)[0]
         known = [file] if shot and (file := dataset.annotation_file(shot)) else []
-        embedded = shot and not shot.photo_path
-        own = photo if embedded else labelme_file_of(photo, lookup, dataset.recipe.reading.encoding, *known)
-        listed = photo.suffix.lower() in _LISTED_BY_LABELME
-        if own:
-            _add_file(work, own, photo, by_name=own == namesake and listed)
-        elif not shot and listed and not namesake.exists() and folded(str(namesake)) not in promised:
+        own = photo if shot and not shot.photo_path else labelme_file_of(photo, lookup, encoding, *known)
+        start = Start(shot.shapes if shot else (), own or pre_labels.get(photo), own=bool(own))
+        blank = not (shot or start.file or namesake.exists() or folded(str(namesake)) in promised)
+        if (blank or own == namesake) and opens_in_place(photo, own):
             work.in_place[photo] = namesake
             promised.add(folded(str(namesake)))
         else:
-            work.drafts[photo] = shot.shapes if shot else ()
-    if not (work.in_place or work.files or work.drafts):
-        raise PowerdataError("Labelme can open none of the files that wait.\nMend them as described above.")
+            work.drafts[photo] = start
     return work
-
-
-def _add_file(work: _Work, file: Path, photo: Path, by_name: bool) -> None:
-    """Labelme is stricter than our reader about encodings, and it believes the path of the photo."""
-    cure = "Mend that, or correct the shot in a Labelme export."
-    try:
-        content = json.loads(file.read_text("utf-8"))
-    except ValueError:
-        notify(f"{file}: Labelme opens only JSON in UTF-8 without a byte order mark.\n{cure}")
-        return
-    named = file.parent / PureWindowsPath(content.get("imagePath") or "").as_posix()
-    if by_name and named == photo:
-        work.in_place[photo] = file
-    elif content.get("imageData") or (named.is_file() and named.samefile(photo)):
-        work.files[file] = bool(content.get("imageData"))
-    else:
-        notify(f"{file}: its imagePath does not lead to the photo, {photo.name}, so Labelme cannot open it.\n{cure}")
 
 
 def _open_windows(dataset: Dataset, work: _Work) -> None:
@@ -141,12 +124,12 @@ def _open_windows(dataset: Dataset, work: _Work) -> None:
         # Labelme walks the whole folder that it is given, which across sources could be the whole disk.
         source = next((Path(path) for path in dataset.sources if photo.is_relative_to(path)), photo.parent)
         by_source.setdefault(source, []).append(photo)
-    copies = write_drafts(dataset.root, work.drafts) if work.drafts else []
+    copies = write_drafts(dataset.root, work.drafts, dataset.recipe.reading.encoding) if work.drafts else []
     windows = [window for photos in filter(None, [*by_source.values(), copies]) for window in windows_on(photos)]
-    windows += [Window(file, embeds=embeds) for file, embeds in work.files.items()]
+    if not windows:
+        raise PowerdataError("None of the photos that wait can be opened.\nMend them as described above.")
     for number, window in enumerate(windows, 1):
-        advice = "Close it to go on." if window.search else "Save with Ctrl+S, and close it to go on."
-        notify(f"Opening Labelme ({number} of {len(windows)}) on {window.path}\n{advice}")
+        notify(f"Opening Labelme ({number} of {len(windows)}) on {window.path}\nClose it to go on.")
         run_labelme(window, [category.name for category in dataset.classes])
 
 

@@ -1,32 +1,44 @@
-"""Labelme files for photos whose labels are in another format.
+"""Labelme files for photos that Labelme cannot work on where they lie.
 
-Labelme would show such a photo blank, and a file written beside it beforehand would change the source even if nobody
-then corrected it. So it works on a copy inside the dataset, and only what it saves goes beside the photo.
+It would show such a photo blank or refuse its file, and a file written beside it beforehand would change the source
+even if nobody then corrected it. So Labelme works on a copy inside the dataset, and only what it saves goes back.
 """
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 
 from powerdata import photos
 from powerdata.errors import PowerdataError, Unreadable
-from powerdata.files import as_text, on_disk, read_stored, relative, write_stored
-from powerdata.formats.documents import read_document
+from powerdata.files import as_text, flush, on_disk, read_stored, relative, write_stored, write_whole
+from powerdata.formats.documents import _parsed, read_bytes, read_document, read_embedded
 from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.formats.lookup import Lookup
+from powerdata.pipeline.copies import ORIGINAL_KEY, original_of
 from powerdata.pipeline.export_shots import labelme_photo
 from powerdata.pipeline.names import file_stems
-from powerdata.progress import notify
+from powerdata.progress import notify, track
 from powerdata.shots import Shape, digest
+from powerdata.viewers.labelme_files import fit_for_labelme
 
 FOLDER = "annotating"
 FILE_NAME = ".drafts.json"
 FORMAT_VERSION = 1
+
+
+class Start(NamedTuple):
+    """What a draft shows at first: a Labelme file, or else shapes."""
+
+    shapes: Sequence[Shape] = ()
+    file: Path | None = None
+    own: bool = False
+    """The file is the photo's annotation, and a saved draft replaces it."""
 
 
 class Draft(msgspec.Struct):
@@ -35,7 +47,10 @@ class Draft(msgspec.Struct):
     photo: str
     """The original's path from the dataset, percent-encoded because not every file name is text."""
     seed: str
-    """The digest of the Labelme file as we wrote it."""
+    """The digest of the Labelme file as we wrote it. Empty where it is to be delivered even if it is not changed."""
+    own: str = ""
+    """The path, written likewise, of the Labelme file that this one replaces."""
+    own_digest: str = ""
 
 
 class Drafts(msgspec.Struct):
@@ -50,7 +65,7 @@ def names_beside(photo: Path) -> list[Path]:
 
 def labelme_file_of(photo: Path, lookup: Lookup, encoding: str | None, *others: Path) -> Path | None:
     """Return the photo's own Labelme file beside it, if it has one."""
-    for file in dict.fromkeys([*others, *names_beside(photo)]):
+    for file in dict.fromkeys([*others, *names_beside(photo), photo.with_name(f"{photo.name}.json")]):
         if file.parent == photo.parent and file.suffix.lower() == ".json" and file.is_file():
             for entry in read_document(str(file), encoding, 1).entries[:1]:
                 if entry.kind == "labelme" and str(photo) in lookup.photos_of(str(file), entry):
@@ -58,45 +73,72 @@ def labelme_file_of(photo: Path, lookup: Lookup, encoding: str | None, *others: 
     return None
 
 
-def write_drafts(root: Path, wanted: dict[Path, Sequence[Shape]]) -> list[Path]:
-    """Copy photos into the drafts folder, each with its shapes as a Labelme file, and return the copies."""
+def write_drafts(root: Path, wanted: Mapping[Path, Start], encoding: str | None) -> list[Path]:
+    """Copy photos into the drafts folder, each with a Labelme file, and return the copies.
+
+    A photo that exists only inside its Labelme file is given by that file's path.
+    """
     folder = root / FOLDER
     folder.mkdir(exist_ok=True)
     drafts, copies = _read(folder), []
     above = os.path.commonpath([photo.parent for photo in wanted]) if len({p.anchor for p in wanted}) == 1 else ""
-    names = {photo: as_text(relative(photo, above) if above else photo) for photo in wanted}
-    stems = file_stems(names.values())
+    names = {photo: as_text(os.path.splitext(relative(photo, above) if above else photo)[0]) for photo in wanted}
+    stems = file_stems(set(names.values()))
     try:
-        for photo, shapes in wanted.items():
+        for photo, start in track(wanted.items(), "Copying for Labelme", len(wanted)):
+            if start.file and (problem := read_document(str(start.file), encoding, 1).problem):
+                notify(str(Unreadable(*problem).at(as_text(start.file))))
+                continue
             stem = stems[names[photo]]
             while (folder / on_disk(f"{stem}.json")).exists():
                 stem += "_"
             try:
-                suffix, data = labelme_photo(photo.read_bytes())
+                drafts.append(_write_draft(root, stem, photo, start, encoding))
             except Unreadable as error:
                 notify(str(error.at(as_text(photo))))
                 continue
-            header = photos.probe(data)
-            seed = labelme_bytes(shapes, stem + suffix, header.width, header.height)
-            drafts.append(Draft(stem, suffix, quote(os.fsencode(relative(photo, root))), digest(seed)))
-            copies.append(folder / on_disk(stem + suffix))
-            copies[-1].write_bytes(data)
-            (folder / on_disk(f"{stem}.json")).write_bytes(seed)
+            copies.append(folder / on_disk(stem + drafts[-1].suffix))
     finally:
         write_stored(folder / FILE_NAME, Drafts(drafts=drafts))
     return copies
 
 
+def _write_draft(root: Path, stem: str, photo: Path, start: Start, encoding: str | None) -> Draft:
+    data = read_embedded(str(photo), encoding) if photo == start.file else photo.read_bytes()
+    header, (suffix, shown) = photos.probe(data), labelme_photo(data)
+    draft = Draft(stem, suffix, _stored(root, photo), "")
+    reviewed_elsewhere = False
+    if start.file:
+        if start.own:
+            draft.own, draft.own_digest = _stored(root, start.file), digest(start.file.read_bytes())
+        content = fit_for_labelme(read_json(str(start.file), encoding), header, stem + suffix) | {"imageData": None}
+        reviewed_elsewhere = not start.own and not (content.get("flags") or {}).get("unreviewed")
+        seed = json.dumps(content).encode()
+    else:
+        seed = labelme_bytes(start.shapes, stem + suffix, header.width, header.height)
+    draft.seed = "" if reviewed_elsewhere else digest(seed)
+    copy = root / FOLDER / on_disk(stem + suffix)
+    copy.unlink(missing_ok=True)
+    # Pre-labels come by the thousand, and each has a copy of its photo already.
+    if start.file and original_of(start.file):
+        with suppress(OSError):
+            copy.hardlink_to(start.file.with_suffix(suffix))
+    if not copy.exists():
+        copy.write_bytes(shown)
+    (root / FOLDER / on_disk(f"{stem}.json")).write_bytes(seed)
+    return draft
+
+
 def deliver_drafts(root: Path, encoding: str | None) -> list[Path]:
-    """Put each draft that Labelme has saved beside its photo, clear the others away, and return the new files."""
+    """Put each draft that Labelme has saved beside its photo, clear the others away, and return the files."""
     folder = root / FOLDER
     delivered, kept = [], []
     for draft in _read(folder):
         file = folder / on_disk(f"{draft.stem}.json")
         if file.is_file() and digest(file.read_bytes()) != draft.seed:
-            photo = Path(os.path.normpath(root / os.fsdecode(unquote_to_bytes(draft.photo))))
+            photo = _path(root, draft.photo)
             try:
-                delivered.append(_deliver(file, photo, encoding))
+                delivered.append(_deliver(file, root, draft, encoding))
             except (PowerdataError, OSError, ValueError) as error:
                 notify(f"{file}: these labels cannot go beside {photo}: {error}\nThey stay here until that is mended.")
                 kept.append(draft)
@@ -112,18 +154,36 @@ def deliver_drafts(root: Path, encoding: str | None) -> list[Path]:
     return delivered
 
 
-def _deliver(file: Path, photo: Path, encoding: str | None) -> Path:
+def _deliver(file: Path, root: Path, draft: Draft, encoding: str | None) -> Path:
+    photo, own = _path(root, draft.photo), _path(root, draft.own) if draft.own else None
     if not photo.is_file():
         raise PowerdataError("the photo is gone.")
-    if rival := labelme_file_of(photo, Lookup(None), encoding):
-        raise PowerdataError(f"{rival.name} has appeared there meanwhile. Delete the one that you do not want.")
     document = json.loads(file.read_bytes()) | {"imagePath": as_text(photo.name), "imageData": None}
+    if photo == own:
+        before = read_json(str(own), encoding)
+        document |= {key: before.get(key) for key in ("imagePath", "imageData")}
+    elif not own:
+        document.pop(ORIGINAL_KEY, None)
+    content = json.dumps(document, indent=2).encode()
+    target = own if own and own.exists() else labelme_file_of(photo, Lookup(None), encoding)
+    if not target:
+        return _write_beside(photo, content)
+    # It has this content already where a kill came between delivering and clearing away.
+    if digest(target.read_bytes()) not in (draft.own_digest, digest(content)):
+        raise PowerdataError(f"{target.name} has been saved there meanwhile. Delete the one that you do not want.")
+    write_whole(Path(os.path.realpath(target)), content, durable=True)
+    return target
+
+
+def _write_beside(photo: Path, content: bytes) -> Path:
     for target in names_beside(photo):
         # Mode "x" cannot overwrite, whatever else is writing to the folder.
         with suppress(FileExistsError), target.open("xb") as new:
             try:
-                new.write(json.dumps(document, indent=2).encode())
+                new.write(content)
                 new.close()
+                flush(target)
+                flush(target.parent)
             except OSError:
                 target.unlink()
                 raise
@@ -131,6 +191,18 @@ def _deliver(file: Path, photo: Path, encoding: str | None) -> Path:
     raise PowerdataError("other files have every name that they could take.")
 
 
+def _stored(root: Path, path: Path) -> str:
+    return quote(os.fsencode(relative(path, root)))
+
+
+def _path(root: Path, stored: str) -> Path:
+    return Path(os.path.normpath(root / os.fsdecode(unquote_to_bytes(stored))))
+
+
 def _read(folder: Path) -> list[Draft]:
     path = folder / FILE_NAME
     return read_stored(path, Drafts, FORMAT_VERSION).drafts if path.is_file() else []
+
+
+def read_json(path: str, encoding: str | None) -> Any:
+    return _parsed(read_bytes(path), encoding)

@@ -1,6 +1,5 @@
 """Runs Labelme. It is GPL, so it is a process of its own and is never imported."""
 
-import json
 import os
 import re
 import shutil
@@ -12,6 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 from powerdata.errors import PowerdataError, missing_extra
 from powerdata.viewers.processes import last_words
 
@@ -20,11 +21,11 @@ _PATTERN_LENGTH = 30_000
 
 
 class Window(NamedTuple):
-    """A folder with a pattern for Labelme's file search, or one Labelme file."""
+    """A folder with a pattern for Labelme's file search, and whether its photos lie in no subfolder."""
 
     path: Path
-    search: str = ""
-    embeds: bool = False
+    search: str
+    flat: bool
 
 
 def labelme_command() -> list[str]:
@@ -47,8 +48,10 @@ def windows_on(photos: Sequence[Path]) -> Iterator[Window]:
             batches.append([])
             length = len(name)
         batches[-1].append(name)
+    # Labelme 6 searches whole paths, and Labelme 7 the paths under the folder.
+    start = rf"^(?:/?(?i:{_escaped(folder)})[\\/]?)?"
     for batch in batches:
-        yield Window(folder, rf"^{_escaped(folder)}[\\/]?(?:{'|'.join(batch)})$")
+        yield Window(folder, f"{start}(?:{'|'.join(batch)})$", all(photo.parent == folder for photo in photos))
 
 
 def run_labelme(window: Window, classes: Sequence[str]) -> None:
@@ -56,23 +59,37 @@ def run_labelme(window: Window, classes: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="powerdata-labelme-") as folder, tempfile.TemporaryFile() as log:
         labels, config = Path(folder, "labels.txt"), Path(folder, "config.yaml")
         labels.write_bytes("\n".join(classes).encode())
-        arguments = [str(window.path.absolute()), "--labels", str(labels)]
-        if window.search:
-            # Naming a configuration replaces the user's own, so theirs is taken along; the later key wins.
-            own = Path.home() / ".labelmerc"
-            settings = own.read_bytes() if own.is_file() else b""
-            config.write_bytes(settings + f"\nfile_search: {json.dumps(window.search)}\n".encode())
-            arguments += ["--config", str(config)]
-        else:
-            # Labelme's automatic saving writes to the photo's namesake whichever file is open, and so would overwrite
-            # an EISeg list. By default it also drops an embedded photo, which may be the only copy.
-            arguments += ["--no-auto-save", *["--with-image-data"] * window.embeds]
+        # Naming a configuration replaces the user's own, so theirs is taken along. With `keep_prev`, merely passing
+        # through the list would save one photo's shapes as the labels of the next, which here is no neighbour of it.
+        config.write_text(yaml.safe_dump(_own_settings() | {"file_search": window.search, "keep_prev": False}))
+        arguments = [_respelled(window.path), "--labels", str(labels), "--config", str(config)]
+        # Labelme 6 would put the files of all subfolders into this one.
+        arguments += ["--output", str(window.path)] * window.flat
         ended = subprocess.run([*labelme_command(), *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         if ended.returncode:
             raise PowerdataError(
                 f"Labelme stopped with code {ended.returncode}.\n{last_words(log)}"
                 "What it saved is kept. It needs a desktop: check that `labelme` starts here."
             )
+
+
+def _own_settings() -> dict[object, object]:
+    path = Path.home() / ".labelmerc"
+    try:
+        settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
+    except yaml.YAMLError as error:
+        raise PowerdataError(f"{path}: Labelme's settings are not valid YAML ({error}).\nMend or delete it.") from None
+    return settings if isinstance(settings, dict) else {}
+
+
+def _respelled(folder: Path) -> str:
+    """Return another spelling of an absolute path.
+
+    Labelme 7 remembers, by a folder's spelling, where its user once chose to save that folder's labels. Under this one
+    it saves beside the photos, where builds look, and the user's choice stays for when they open the folder themselves.
+    """
+    drive, rest = os.path.splitdrive(folder)
+    return (drive.swapcase() or "/") + rest
 
 
 def _escaped(path: Path) -> str:

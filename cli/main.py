@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -54,6 +55,11 @@ def main() -> None:
 
     # Nothing here multiplies large matrices with numpy, and starting its threads costs every command time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # These libraries remark on every odd file. What matters is reported by us, with the file's name.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:::PIL.TiffImagePlugin,ignore:::PIL.JpegImagePlugin")
+    warnings.filterwarnings("ignore", module=r"PIL\.")
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

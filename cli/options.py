@@ -49,4 +49,9 @@ reading_options = stacked(
         type=click.Choice(["skip", "empty"]),
         help="Leave out photos with no annotation, or take them as empty.  [default: skip]",
     ),
+    click.option(
+        "--invert-masks/--no-invert-masks",
+        default=None,
+        help="Whether the value that fills most of a mask is its background.  [default: refuse such masks]",
+    ),
 )

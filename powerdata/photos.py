@@ -3,7 +3,6 @@
 import io
 import math
 import struct
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,35 +11,37 @@ from pathlib import Path
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 from zlib_ng import zlib_ng
 
 from powerdata import limits
+from powerdata.depth import in_8_bits
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.shots import Order, Photo, Pixels, digest
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"})
 JPEG_QUALITY = 95
 
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
+_FORMATS = (JpegImageFile.format, PngImageFile.format, TiffImageFile.format, WebPImageFile.format, BmpImageFile.format)
 _RESTORE = "Copy the photo again from the camera or a backup."
 # libjpeg carries on after these and fills the rest with grey; its other warnings leave the pixels whole.
 _DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
-
-# Pillow's own guard would refuse a 200-megapixel photo; `opened` applies ours.
-Image.MAX_IMAGE_PIXELS = None
 
 
 @contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
     """Open an image with Pillow. Whatever fails inside the block is reported as damage to the file."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            require_size(*image.size)
+        with _identified(data) as image:
             yield image
-    except UnidentifiedImageError:
-        raise Unreadable("photo-unreadable", "it is not a JPEG, PNG, TIFF, WebP or BMP image.", _RESTORE) from None
-    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+    except Image.DecompressionBombError as error:
+        raise Unreadable("too-many-pixels", f"Pillow refuses it: {error}", "Save it as JPEG, PNG or TIFF.") from None
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError, cv2.error) as error:
         raise _damaged(error) from None
 
 
@@ -86,9 +87,15 @@ def decode(data: bytes, photo: Photo | None = None, order: Order = "RGB") -> Pix
             if any(sign in str(error).lower() for sign in _DAMAGE):
                 raise _damaged(error) from None
     with opened(data) as image:
-        upright = ImageOps.exif_transpose(image) if photo.orientation > 1 else image
-        if upright.mode.startswith("I"):
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        if _has_deep_colour(image, data):
+            # OpenCV turns a TIFF upright itself.
+            upright = Image.fromarray(_upright(_by_opencv(data), photo.orientation if photo.format == "PNG" else 1))
+        else:
+            upright = ImageOps.exif_transpose(image) if photo.orientation > 1 else image
+        if upright.mode.startswith(("I", "F")):
+            upright = Image.fromarray(in_8_bits(np.asarray(upright)))
+        # Pillow would warn that it drops this.
+        upright.info.pop("transparency", None)
         return np.array(np.asarray(upright.convert("RGB"))[..., :: 1 if order == "RGB" else -1], order="C")
 
 
@@ -125,9 +132,49 @@ def encode_mask(mask: Pixels) -> bytes:
 def is_plain_rgb(data: bytes) -> bool:
     """Is this a JPEG or PNG that every loader reads as three channels of 8 bits?"""
     with opened(data) as image:
-        # Pillow calls a PNG of 16 bits a channel RGB too. Its header has the depth.
-        plain_png = image.format == "PNG" and data[24] == 8 and "transparency" not in image.info
+        plain_png = image.format == "PNG" and not _has_deep_colour(image, data) and "transparency" not in image.info
         return image.mode == "RGB" and (plain_png or image.format in ("JPEG", "MPO"))
+
+
+def _identified(data: bytes) -> Image.Image:
+    """Do as `Image.open`, less its size guard, which can be lifted only for the whole process."""
+    for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        if accepts and accepts(data[:16]) is True:
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):
+                image = factory(io.BytesIO(data), "")
+                require_size(*image.size)
+                if isinstance(image, TiffImageFile):
+                    # The TIFF reader applies that guard again, unless it is given the memory to fill.
+                    stored = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
+                    image.im = Image.new(image.mode, stored, None).im
+                return image
+    if data.startswith((b"II*\0", b"MM\0*")):
+        # Pillow has no mode for colour in floating point, nor for 64 bits.
+        with suppress(KeyError, struct.error):
+            tags = Image.Exif()
+            tags.load(data)
+            require_size(tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength])
+            unusual = Image.fromarray(_by_opencv(data))
+            unusual.format = "TIFF"
+            return unusual
+    raise Unreadable("photo-unreadable", "it is not a JPEG, PNG, TIFF, WebP or BMP image.", _RESTORE)
+
+
+def _has_deep_colour(image: Image.Image, data: bytes) -> bool:
+    """Has it 16 bits a colour? Pillow calls that RGB too, and keeps only the upper 8."""
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if isinstance(image, TiffImageFile):
+        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
+    return image.format == "PNG" and data[24] == 16
+
+
+def _by_opencv(data: bytes) -> Pixels:
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None:
+        raise ValueError("its pixels cannot be decoded")
+    colours = np.ascontiguousarray(values[..., 2::-1]) if values.ndim == 3 and values.shape[2] > 2 else values
+    return np.asarray(colours, np.uint8) if colours.dtype == np.uint8 else in_8_bits(colours)
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:

@@ -63,6 +63,8 @@ class Shot(msgspec.Struct, frozen=True, gc=False):
     """Empty where an unlabelled photo is taken as empty."""
     photo_path: bytes = b""
     """Empty where the photo is embedded in the annotation."""
+    boxes: tuple[int, ...] = ()
+    """The positions of the shapes that were drawn as boxes. Empty once the labels are classes."""
 
     def geometries(self) -> Geometries:
         return np.asarray(shapely.from_wkb(np.array([shape.wkb for shape in self.shapes], object)), object)

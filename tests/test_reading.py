@@ -355,7 +355,7 @@ def test_line_classes_by_name_then_by_shape():
     thin = band((0, 0), (200, 100), 3)
     write_shot("source", "a", [shape(thin, "crack"), shape(box(0, 0, 50, 50), "blob")])
     assert [c.name for c in powerdata.convert("source").classes if c.line] == ["crack"]
-    assert [c.name for c in powerdata.convert(rename="blob=Power Line").classes if c.line] == ["crack", "Power Line"]
+    assert [c.name for c in powerdata.convert(rename="blob=Power Line").classes if c.line] == ["Power Line", "crack"]
     assert [c.name for c in powerdata.convert(line_classes="CRACK").classes if c.line] == ["crack"]
     with pytest.raises(powerdata.PowerdataError, match="crak"):
         powerdata.convert(line_classes="crak")
@@ -408,7 +408,7 @@ def test_class_index_masks():
     assert class_names() == ["class_1", "class_2", "void"]
     save("source/classes.txt", "\ufeff_background_\r\nwire\r\npole\r\n".encode())
     powerdata.build()
-    assert class_names() == ["pole", "void", "wire"]
+    assert class_names() == ["wire", "pole", "void"]
     assert np.array_equal(mask_of("dataset"), values == 1)
 
 

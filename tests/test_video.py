@@ -1,4 +1,5 @@
 import json
+import os
 
 import cv2
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.formats.video import frames
 from powerdata.photos import read_photo
+
+QUARTER_TURN = np.array([0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30], ">i4").tobytes()
 
 
 def film(path, count=50, rate=10, blue=0, codec="mp4v"):
@@ -41,8 +44,7 @@ def test_a_phone_video_comes_out_upright(tmp_path):
     video = film(tmp_path / "a.mp4", count=2)
     data = video.read_bytes()
     matrix = data.index(b"tkhd") + 44
-    quarter_turn = np.array([0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30], ">i4").tobytes()
-    video.write_bytes(data[:matrix] + quarter_turn + data[matrix + 36 :])
+    video.write_bytes(data[:matrix] + QUARTER_TURN + data[matrix + 36 :])
     frames(video, output=tmp_path)
     assert read_photo(tmp_path / "a_00000.jpg").shape == (96, 64, 3)
 
@@ -78,3 +80,38 @@ def test_a_bad_video_is_named_and_nothing_is_written(cli, tmp_path, content):
 def test_a_senseless_interval_is_refused(every):
     with pytest.raises(UsageError):
         frames("a.mp4", every=every)
+
+
+@pytest.mark.parametrize(("turned", "shape"), [(False, (64, 192, 3)), (True, (192, 64, 3))])
+def test_an_anamorphic_video_gets_square_pixels(tmp_path, turned, shape):
+    video = film(tmp_path / "a.mp4", count=2)
+    data = bytearray(video.read_bytes())
+    # The track header states the size at which to show the frames, after its matrix.
+    matrix = data.index(b"tkhd") + 44
+    data[matrix + 36 : matrix + 40] = (192 << 16).to_bytes(4)
+    if (ratio := data.find(b"pasp")) > 0:
+        data[ratio + 4 : ratio + 8] = (2).to_bytes(4)
+    if turned:
+        data[matrix : matrix + 36] = QUARTER_TURN
+    video.write_bytes(data)
+    frames(video, output=tmp_path)
+    assert read_photo(tmp_path / "a_00000.jpg").shape == shape
+
+
+def test_frames_need_no_logging_module_and_set_no_variable(tmp_path, monkeypatch):
+    monkeypatch.delattr(cv2.utils, "logging", raising=False)
+    monkeypatch.delenv("OPENCV_FFMPEG_LOGLEVEL", raising=False)
+    assert len(frames(film(tmp_path / "a.mp4"), output=tmp_path).clips[0].files) == 5
+    assert "OPENCV_FFMPEG_LOGLEVEL" not in os.environ
+
+
+def test_without_ffmpeg_the_other_decoders_are_used_or_the_cause_is_named(tmp_path, monkeypatch):
+    plain, other = film(tmp_path / "a.avi", codec="MJPG"), film(tmp_path / "b.mp4")
+    capture = cv2.VideoCapture
+    monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda backend: False)
+    monkeypatch.setattr(
+        cv2, "VideoCapture", lambda name, *more: capture() if more else capture(name, cv2.CAP_OPENCV_MJPEG)
+    )
+    assert len(frames(plain, output=tmp_path).clips[0].files) == 5
+    with pytest.raises(PowerdataError, match="FFmpeg"):
+        frames(other, output=tmp_path)

@@ -1,22 +1,25 @@
 """Remembers what each source file held, so that a rebuild opens only the files that changed."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from powerdata.formats.documents import read_document, read_header
+from powerdata.formats.documents import read_document, read_header, read_mask_file
 from powerdata.formats.entries import Document, Problem
 from powerdata.formats.options import Reading
-from powerdata.shots import Photo, digest_of
+from powerdata.shots import Photo, digest, digest_of
 
 T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
 
 # Raise this when a reader would make something else of the same file.
-_READERS_VERSION = 1
+_READERS_VERSION = 2
+_COMPRESSED = (".jpg", ".jpeg", ".png", ".webp")
+_END_BYTES = 2**16
 
 
 class Remembered(Struct):
@@ -34,7 +37,13 @@ class Cache:
 
     def documents(self, paths: Sequence[str], reading: Reading) -> dict[str, Document]:
         read = partial(read_document, encoding=reading.encoding, line_width=reading.line_width)
-        stamps = {path: _stamp(path, reading.encoding, reading.line_width) for path in paths}
+        return self._documents(paths, read)
+
+    def masks(self, paths: Sequence[str], by_colour: bool, with_black: bool) -> dict[str, Document]:
+        return self._documents(paths, partial(read_mask_file, by_colour=by_colour, with_black=with_black))
+
+    def _documents(self, paths: Sequence[str], read: partial[Document]) -> dict[str, Document]:
+        stamps = {path: _stamp(path, read.keywords) for path in paths}
         known = self.before.documents | self.now.documents
         found = self._completed(stamps, known, read, "Reading annotations")
         self.now.documents |= {stamps[path]: found[path] for path in paths if not found[path].problem}
@@ -58,8 +67,18 @@ class Cache:
 def _stamp(path: str, *options: object) -> str:
     try:
         status = os.stat(path)
+        # This catches an edit that kept the size and the modification time. On Windows, st_ctime is the file's birth.
+        change = _content(path, status.st_size) if sys.platform == "win32" else status.st_ctime_ns
     except OSError:
         return ""
-    # The change time catches an edit that kept the size and put the modification time back.
-    times = (status.st_mtime_ns, status.st_ctime_ns)
-    return digest_of(_READERS_VERSION, os.fsencode(path), status.st_size, times, options)
+    return digest_of(_READERS_VERSION, os.fsencode(path), status.st_size, status.st_mtime_ns, change, options)
+
+
+def _content(path: str, size: int) -> str:
+    """Return a digest of a file. Of a compressed photo the two ends are enough, as any edit shifts all that follows."""
+    with open(path, "rb") as file:
+        if size <= 2 * _END_BYTES or not path.lower().endswith(_COMPRESSED):
+            return digest_of([digest(block) for block in iter(partial(file.read, 2**24), b"")])
+        head = file.read(_END_BYTES)
+        file.seek(-_END_BYTES, os.SEEK_END)
+        return digest(head + file.read())

@@ -5,12 +5,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
 from msgspec import Struct, structs
 
 from powerdata.errors import Finding, Unreadable
+from powerdata.formats.boxes import wide_boxes
+from powerdata.formats.numbering import given_labels, moved, numbered
 from powerdata.formats.options import Reading
 from powerdata.geometry.repair import width_of
 from powerdata.progress import counted
@@ -34,15 +37,37 @@ class Classes(Struct, frozen=True):
     """The class of each label as it was written. A label that is absent is left out."""
 
     def applied(self, shot: Shot) -> Shot:
-        """Return the shot with its labels as classes."""
-        ignored = {category.name for category in self.table if category.ignore}
-        named = ((self.names.get(shape.label), shape) for shape in shot.shapes)
-        shapes = tuple(Shape(name, shape.wkb, shape.crowd or name in ignored) for name, shape in named if name)
-        return structs.replace(shot, shapes=shapes)
+        """Return the shot with its labels as classes. A wide box of a line class becomes a region to ignore."""
+        ignored, boxes = {category.name for category in self.table if category.ignore}, self.line_boxes(shot)
+        shapes = tuple(
+            Shape(name, shape.wkb, shape.crowd or name in ignored or index in boxes)
+            for index, shape in enumerate(shot.shapes)
+            if (name := self.names.get(shape.label))
+        )
+        return structs.replace(shot, shapes=shapes, boxes=())
+
+    def line_boxes(self, shot: Shot) -> set[int]:
+        """Return the positions of the shapes that are of a line class, but only the box around a line."""
+        lines = self.lines if shot.boxes else ()
+        return wide_boxes(shot, {label for label, name in self.names.items() if name in lines}) if lines else set()
 
     @property
     def lines(self) -> tuple[str, ...]:
         return tuple(category.name for category in self.table if category.line)
+
+
+@dataclass
+class Earlier:
+    """What a dataset's last build made its class table from, and that table."""
+
+    classes: Classes = field(default_factory=Classes)
+    shots: Sequence[Shot] = ()
+    declared: Sequence[tuple[str, int]] = ()
+    reading: Reading = field(default_factory=Reading)
+
+
+def is_cable(name: str) -> bool:
+    return bool(_CABLE.fullmatch(class_key(name)))
 
 
 def clean_name(label: str) -> str:
@@ -59,9 +84,13 @@ def class_key(name: str) -> str:
 
 
 def class_table(
-    shots: Sequence[Shot], declared: Sequence[tuple[str, int]], reading: Reading, stored: Sequence[Category] = ()
+    shots: Sequence[Shot], declared: Sequence[tuple[str, int]], reading: Reading, earlier: Earlier | None = None
 ) -> tuple[Classes, list[Finding]]:
-    """Return the classes of the shots. `declared` holds the names and ids of COCO sources."""
+    """Return the classes of the shots. `declared` holds the names and ids of COCO sources.
+
+    The classes of an `earlier` build stay, with their ids, even if they have no shape now.
+    """
+    earlier = earlier or Earlier()
     uses = Counter(shape.label for shot in shots for shape in shot.shapes)
     labels = [label for label in (*uses, *dict(declared)) if class_key(label) != BACKGROUND]
     renamed = {label: after_renaming(label, reading.rename) for label in labels}
@@ -70,14 +99,22 @@ def class_table(
         spellings.setdefault(class_key(name), Counter())[name] += uses[label]
     # Between spellings used equally often, lower case wins.
     spelled = {key: max(found, key=lambda name: (found[name], name)) for key, found in spellings.items()}
+    stored = _carried(earlier, shots, labels, reading)
+    spelled = {key: category.name for key, category in stored.items()} | spelled
     spelled |= {class_key(name): name for name in reading.classes}
     ignored = {class_key(name) for name in (*IGNORED, *reading.ignore_classes)}
     chosen = [*dict.fromkeys(map(class_key, reading.classes))]
     keys = chosen + [key for key in sorted(spelled) if key not in chosen and (not chosen or key in ignored)]
     names = {label: spelled[class_key(name)] for label, name in sorted(renamed.items()) if class_key(name) in keys}
 
-    ids = _ids(keys, [] if chosen else [(class_key(renamed[n]), i) for n, i in declared if n in renamed])
-    lines = _line_keys([key for key in keys if key not in ignored], shots, names, reading, stored)
+    # Only a new --classes deals the ids afresh.
+    kept = {key: stored[key].id for key in keys if key in stored}
+    if chosen and reading.classes != earlier.reading.classes:
+        kept = {}
+    ids = numbered(keys, [] if chosen else [(class_key(renamed[n]), i) for n, i in declared if n in renamed], kept)
+    # Line classes that were named once must not pass for a choice made by shape.
+    decided = earlier.classes.table if earlier.reading.line_classes is None else ()
+    lines = _line_keys([key for key in keys if key not in ignored], shots, names, reading, decided)
     table = tuple(
         Category(ids[key], spelled[key], key in lines, key in ignored) for key in sorted(keys, key=ids.__getitem__)
     )
@@ -91,7 +128,40 @@ def class_table(
         *_suggestions({spelled[key]: totals[key] for key in keys if totals.get(key)}, where),
         *_unmatched(reading, labels, spellings),
     ]
-    return Classes(table, names), findings
+    classes = Classes(table, names)
+    if kept:
+        findings += moved(earlier.classes.table, table)
+    return classes, [*findings, *_boxed(classes, shots)]
+
+
+def _carried(earlier: Earlier, shots: Sequence[Shot], labels: list[str], reading: Reading) -> dict[str, Category]:
+    """Return the earlier classes by today's keys and under today's names. Merged classes are one."""
+    old = earlier.classes
+    unused = sorted(old.names.keys() - set(labels))
+    heirs = given_labels(unused, earlier.shots, shots)
+    # Release 0.1.0 took the root category of a Roboflow export for a class.
+    for label in set(unused).intersection(label for label, number in earlier.declared if number == 0):
+        if all(shape.label != label for shot in earlier.shots for shape in shot.shapes):
+            heirs[label] = None
+    standing, renamed = {}, {}
+    for category in old.table:
+        own = [label for label, name in old.names.items() if name == category.name] or [category.name]
+        names = [after_renaming(heir, reading.rename) for label in own if (heir := heirs.get(label, label))]
+        if class_key(category.name) in map(class_key, names):
+            standing[class_key(category.name)] = category
+        elif names:
+            renamed.setdefault(class_key(names[0]), structs.replace(category, name=names[0]))
+    return renamed | standing
+
+
+def _boxed(classes: Classes, shots: Sequence[Shot]) -> Iterator[Finding]:
+    for shot in shots:
+        if boxes := classes.line_boxes(shot):
+            label = shot.shapes[min(boxes)].label
+            cause = f'{counted(len(boxes), "shape")} of "{label}" drawn as a wide box, which shows no line, '
+            cause += "so that area counts neither as line nor as background."
+            cure = "Draw lines or outlines. To keep the boxes as objects, leave the class out of --line-classes."
+            yield Finding(shot.id, "line-box", cause, cure, "warning")
 
 
 def _matches(pattern: str, label: str) -> bool:
@@ -101,20 +171,6 @@ def _matches(pattern: str, label: str) -> bool:
 def after_renaming(label: str, rename: Iterable[tuple[str, str]]) -> str:
     """Apply the first rule that matches. A rule without `*` goes before one with it."""
     return next((new for old, new in sorted(rename, key=lambda rule: "*" in rule[0]) if _matches(old, label)), label)
-
-
-def _ids(keys: list[str], declared: list[tuple[str, int]]) -> dict[str, int]:
-    """Keep the ids that COCO sources declared, where they agree, and number the rest after them."""
-    # COCOeval and most trainers take id 0 for "none".
-    shift = any(number == 0 for _, number in declared)
-    ids: dict[str, int] = {}
-    for key, number in sorted(declared, key=lambda pair: pair[::-1]):
-        if key not in ids and number + shift not in ids.values():
-            ids[key] = number + shift
-    for key in keys:
-        if key not in ids:
-            ids[key] = max(ids.values(), default=0) + 1
-    return ids
 
 
 def _line_keys(
@@ -157,8 +213,8 @@ def _dropped(totals: dict[str, int], spelled: dict[str, str], where: dict[str, s
 def _suggestions(totals: dict[str, int], where: dict[str, str]) -> Iterator[Finding]:
     families: dict[str, list[str]] = {}
     for name in sorted(totals):
-        if numbered := _NUMBERED.fullmatch(name):
-            families.setdefault(numbered[1], []).append(name)
+        if match := _NUMBERED.fullmatch(name):
+            families.setdefault(match[1], []).append(name)
     for stem, members in families.items():
         if stem != "class" and (len(members) > 1 or stem in totals):
             cause = f'"{members[0]}" to "{members[-1]}" look like numbered objects of one class.'

@@ -1,19 +1,24 @@
-"""Reads COCO, EISeg's too: polygons, both forms of RLE, crowds and bare boxes."""
+"""Reads COCO, with what EISeg, CVAT, Label Studio and Roboflow add to it or mean by it."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import shapely
+import shapely.affinity
 from pycocotools import mask as coco_mask
 
 from powerdata import photos
 from powerdata.errors import Unreadable
-from powerdata.formats.classes import clean_name
-from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, Kind, declared_size, id_text
+from powerdata.formats.classes import clean_name, is_cable
+from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, Kind, Problem, declared_size, id_text
 from powerdata.geometry.raster import mask_of, runs_of
-from powerdata.geometry.trace import trace
+from powerdata.geometry.trace import corner_count, trace
+from powerdata.shots import Pixels
 
 _EXPORT = "Export the file again, or go on without what is wrong in it with --skip-bad."
+_LEFT_OUT = {"CVAT": "polylines", "Label Studio": "brush labels"}
+
+Tool = Literal["EISeg", "CVAT", "Label Studio", ""]
 
 
 class SourceImage(msgspec.Struct):
@@ -22,11 +27,13 @@ class SourceImage(msgspec.Struct):
     width: float | None = None
     height: float | None = None
     shots: Any = None
+    augmented: Any = None
 
 
 class SourceCategory(msgspec.Struct):
     id: int | float | str
     name: str | int
+    supercategory: Any = None
 
 
 class SourceRle(msgspec.Struct):
@@ -40,6 +47,9 @@ class SourceAnnotation(msgspec.Struct):
     segmentation: list[list[float] | float] | SourceRle | None = None
     bbox: list[float] | None = None
     iscrowd: float | bool | None = 0
+    ignore: Any = None
+    keypoints: Any = None
+    attributes: Any = None
 
 
 class SourceCoco(msgspec.Struct):
@@ -66,58 +76,107 @@ def read_coco(content: dict[str, Any], line_width: float) -> Document:
             strays += 1
         else:
             own.append(annotation)
-    kind: Kind = "eiseg-coco" if content.get("info") == "" else "coco"
-    # A photo that is listed twice has the annotations of both.
-    firsts: dict[str, SourceImage] = {}
-    for image in file.images:
-        if (first := firsts.setdefault(image.file_name, image)) is not image:
-            annotations[id_text(first.id)] += annotations[id_text(image.id)]
-    shown = [str(image.shots) for image in file.images if image.shots]
-    entries = tuple(_entry(kind, image, annotations[id_text(image.id)], names, line_width) for image in firsts.values())
-    ids = {name: int(key) for key, name in names.items() if key.isdecimal() and len(key) < 10}
+    tool = _tool(content)
+    entries = tuple(_entry(tool, image, annotations[id_text(image.id)], names, line_width) for image in file.images)
+    used = {id_text(annotation.get("category_id")) for annotation in file.annotations}
+    roots = _roots(file.categories) - used
+    ids = {name: int(key) for key, name in names.items() if key.isdecimal() and len(key) < 10 and key not in roots}
     stray = ("unknown-id", f"{strays:,} of its annotations name an image that it does not list.", _EXPORT)
-    return Document(entries, ids, stray if strays else None, derived=len(set(shown)) < len(shown))
+    shown = [str(image.shots) for image in file.images if image.shots]
+    derived = len(set(shown)) < len(shown) or any(image.shots and image.augmented for image in file.images)
+    unused = [name for key, name in names.items() if key not in used]
+    return Document(entries, ids, stray if strays else None, derived, _lost_in_export(tool, unused))
 
 
-def _entry(kind: Kind, image: SourceImage, found: list[Any], names: dict[str, str], line_width: float) -> Entry:
+def _tool(content: dict[str, Any]) -> Tool:
+    """Tell the tool that wrote a file by what it always writes."""
+    info = content.get("info")
+    if info == "":
+        return "EISeg"
+    if isinstance(info, dict) and info.get("contributor") == "Label Studio":
+        return "Label Studio"
+    return "CVAT" if content.get("licenses") == [{"name": "", "id": 0, "url": ""}] else ""
+
+
+def _roots(categories: list[SourceCategory]) -> set[str]:
+    """Return the ids of the categories that only head the others. Roboflow lists the project as one."""
+    tops = [category for category in categories if category.supercategory == "none" or id_text(category.id) == "0"]
+    return {id_text(top.id) for top in tops if any(c.supercategory == top.name for c in categories if c is not top)}
+
+
+def _lost_in_export(tool: Tool, unused: list[str]) -> Problem | None:
+    if tool not in _LEFT_OUT or not (cables := list(filter(is_cable, unused))):
+        return None
+    cause = f'it lists the class "{cables[0]}" but no shape of it, and {tool} leaves {_LEFT_OUT[tool]} out of COCO.'
+    return "class-empty", cause, "If the cables were drawn so, turn them into polygons and export again."
+
+
+def _entry(tool: Tool, image: SourceImage, found: list[Any], names: dict[str, str], line_width: float) -> Entry:
     drawing, size = Drawing(line_width), declared_size(image.width, image.height)
+    kind: Kind = "eiseg-coco" if tool == "EISeg" else "coco"
+    origin: dict[str, Any] = {"image_id": id_text(image.id), "from_label_studio": tool == "Label Studio"}
     try:
         for annotation in msgspec.convert(found, list[SourceAnnotation]):
             if (name := names.get(id_text(annotation.category_id))) is None:
                 raise Unreadable("unknown-id", f"category {annotation.category_id} is not listed.", _EXPORT)
             if isinstance(annotation.segmentation, SourceRle):
                 size = size or declared_size(*annotation.segmentation.size[::-1])
-            drawing.add(name, _geometry(annotation, drawing, size), crowd=bool(annotation.iscrowd))
+            _draw(name, annotation, tool, drawing, size)
     except msgspec.ValidationError as error:
         problem = ("bad-value", f"among the annotations of {image.file_name}: {error}.", REDRAW)
     except Unreadable as error:
         problem = (error.code, f"among the annotations of {image.file_name}, {error.cause}", error.cure)
     else:
-        return Entry(kind, image.file_name, size, *drawing.finished())
-    return Entry(kind, image.file_name, problem=problem)
+        return Entry(kind, image.file_name, size, *drawing.finished(), **origin)
+    return Entry(kind, image.file_name, problem=problem, **origin)
 
 
-def _geometry(annotation: SourceAnnotation, drawing: Drawing, size: tuple[int, int] | None) -> shapely.Geometry:
+def _draw(name: str, annotation: SourceAnnotation, tool: Tool, drawing: Drawing, size: tuple[int, int] | None) -> None:
+    attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+    geometry, box = _outline(annotation, drawing, size), False
+    # Label Studio puts a box around keypoints, which nobody drew.
+    if geometry is None and annotation.keypoints and (tool == "Label Studio" or not annotation.bbox):
+        geometry = shapely.Polygon()
+    elif geometry is None:
+        geometry, box = _box(annotation.bbox, attributes.get("rotation"), drawing), True
+        if geometry.is_empty:
+            raise Unreadable("bad-shape", f'one of "{name}" has neither an outline nor a box.', _EXPORT)
+    crowd = bool(annotation.iscrowd)
+    # CVAT sets `iscrowd` on whatever it writes as RLE. Its `occluded` outlives a script that merges files.
+    if isinstance(annotation.segmentation, SourceRle) and (tool == "CVAT" or "occluded" in attributes):
+        crowd = False
+    marks = (annotation.ignore, attributes.get("iscrowd"), attributes.get("is_crowd"))
+    drawing.add(name, geometry, crowd=crowd or any(mark in (1, "true") for mark in marks), box=box)
+
+
+def _outline(annotation: SourceAnnotation, drawing: Drawing, size: tuple[int, int] | None) -> shapely.Geometry | None:
+    """Return what the segmentation covers, or None if there is none."""
     segmentation = annotation.segmentation
     if isinstance(segmentation, SourceRle):
-        geometry = _traced(segmentation, size)
-        drawing.count(shapely.get_num_coordinates(geometry))
-        return geometry
+        pixels = _pixels(segmentation, size)
+        drawing.count(corner_count(pixels))
+        geometry = trace(pixels)
+        return None if geometry.is_empty else geometry
     # Some converters write a lone ring without the list around it.
     loose = [value for value in segmentation or () if not isinstance(value, list)]
     rings = [ring for ring in (*(segmentation or ()), loose) if ring and isinstance(ring, list)]
     if any(len(ring) % 2 for ring in rings):
         raise Unreadable("bad-shape", "a polygon has an odd number of coordinates.", REDRAW)
-    if rings:
-        parts = [drawing.polygon(drawing.points(ring)) for ring in rings]
-        return parts[0] if len(parts) == 1 else shapely.union_all(parts)
-    if annotation.bbox and len(annotation.bbox) == 4:
-        drawing.tally["box-only"] += 1
-        return drawing.rectangle(drawing.points(annotation.bbox).cumsum(axis=0))
-    return shapely.Polygon()
+    parts = [drawing.polygon(drawing.points(ring)) for ring in rings]
+    return shapely.union_all(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
-def _traced(rle: SourceRle, size: tuple[int, int] | None) -> shapely.Geometry:
+def _box(bbox: list[float] | None, rotation: Any, drawing: Drawing) -> shapely.Geometry:
+    """Return a bbox as a shape. CVAT gives a turned box upright, with its `rotation` in degrees about its centre."""
+    if not bbox or len(bbox) != 4:
+        return shapely.Polygon()
+    drawing.tally["box-only"] += 1
+    upright = drawing.rectangle(drawing.points(bbox).cumsum(axis=0))
+    is_turned = type(rotation) in (int, float) and 0 < abs(rotation) < 360
+    return shapely.affinity.rotate(upright, rotation) if is_turned else upright
+
+
+def _pixels(rle: SourceRle, size: tuple[int, int] | None) -> Pixels:
     if size is None or rle.size[::-1] != size:
         cause = f"a mask is {rle.size[1]:g}x{rle.size[0]:g}, which is not its image's size."
         raise Unreadable("size-mismatch", cause, _EXPORT)
@@ -128,4 +187,4 @@ def _traced(rle: SourceRle, size: tuple[int, int] | None) -> shapely.Geometry:
     if min(runs, default=-1) < 0 or sum(runs) != width * height:
         raise Unreadable("bad-shape", "the runs of an RLE mask do not add up to its size.", _EXPORT)
     packed = coco_mask.frPyObjects({"size": [height, width], "counts": runs}, height, width)
-    return trace(mask_of([packed], height, width))
+    return mask_of([packed], height, width)

@@ -28,8 +28,8 @@ class Files:
     photos: list[str] = field(default_factory=list)
     masks: dict[str, list[str]] = field(default_factory=dict)
     """The pictures under each `masks` folder that has an `images` folder beside it."""
-    sidecars: dict[str, str] = field(default_factory=dict)
-    """Files that may be VOC or YOLO labels, by their path less the extension."""
+    others: list[str] = field(default_factory=list)
+    """Files that are neither JSON nor pictures."""
     closed: list[str] = field(default_factory=list)
     """Folders that could not be listed."""
 
@@ -66,7 +66,7 @@ def files_of(source: str, depth: int | None = None) -> Files:
         names = [(entry, *split_name(entry.name)) for entry in entries if not entry.is_dir()]
         pictures = [(entry, stem, suffix) for entry, stem, suffix in names if suffix in photos.SUFFIXES]
         files.annotations += [entry.path for entry, _, suffix in names if suffix == ".json"]
-        files.sidecars |= {split_name(e.path)[0]: e.path for e, _, suffix in names if suffix in (".xml", ".txt")}
+        files.others += [e.path for e, _, suffix in names if suffix != ".json" and suffix not in photos.SUFFIXES]
         by_products = eiseg_pictures(folder, [entry.name for entry, _, _ in pictures], above)
         kept = [entry.path for entry, _, _ in pictures if entry.name not in by_products]
         (files.photos if masks is None else masks).extend(kept)

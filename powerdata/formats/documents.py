@@ -21,20 +21,33 @@ _SKIP = "leave this file out with --skip-bad."
 
 def read_document(path: str, encoding: str | None, line_width: float) -> Document:
     try:
-        if not path.lower().endswith(".json"):
-            return read_mask(read_bytes(path))
-        content = _parsed(read_bytes(path), encoding)
+        content = read_json(path, encoding)
         for recognises, read in ((is_labelme, read_labelme), (is_coco, read_coco), (is_eiseg, read_eiseg)):
             if recognises(content):
                 document = read(content, line_width)
                 # JSON can spell half of a character, which no file or message could hold.
-                msgspec.msgpack.encode([(entry.image_path, entry.problem) for entry in document.entries])
+                msgspec.msgpack.encode([(e.image_path, e.image_id, e.problem) for e in document.entries])
                 return document
         return Document()
     except Unreadable as error:
         return Document(problem=error.args)
     except (msgspec.ValidationError, UnicodeError, OverflowError, shapely.errors.GEOSException) as error:
         return Document(problem=("bad-value", f"{error}.", REDRAW))
+
+
+def read_mask_file(path: str, by_colour: bool, with_black: bool) -> Document:
+    try:
+        return read_mask(read_bytes(path), by_colour, with_black)
+    except Unreadable as error:
+        return Document(problem=error.args)
+
+
+def read_text(path: str, encoding: str | None) -> str:
+    try:
+        return _decoded(read_bytes(path), encoding)
+    except UnicodeError:
+        cure = "Save it as UTF-8, or name its encoding, as in --encoding gbk."
+        raise Unreadable("encoding", f"its text is not {encoding or 'UTF-8'}.", cure) from None
 
 
 def read_header(path: str) -> Photo | Problem:
@@ -46,7 +59,7 @@ def read_header(path: str) -> Photo | Problem:
 
 def read_embedded(path: str, encoding: str | None) -> bytes:
     """Return the photo inside a Labelme file."""
-    content = _parsed(read_bytes(path), encoding)
+    content = read_json(path, encoding)
     return embedded_bytes(str(content.get("imageData")) if is_labelme(content) else "")
 
 
@@ -62,15 +75,20 @@ def read_bytes(path: str) -> bytes:
         raise Unreadable("cannot-open", cause, f"Check its permissions and close what holds it, or {_SKIP}") from None
 
 
-def _parsed(data: bytes, encoding: str | None) -> Any:
+def _decoded(data: bytes, encoding: str | None) -> str:
     try:
-        try:
-            return json.loads(data)
-        except UnicodeDecodeError:
-            if encoding is None:
-                raise
-            # A folder made over years mixes UTF-8 with the old encoding, so the option is for the rest.
-            return json.loads(data.decode(encoding))
+        return data.decode(json.detect_encoding(data), "surrogatepass")
+    except UnicodeDecodeError:
+        if encoding is None:
+            raise
+        # A folder made over years mixes UTF-8 with the old encoding, so the option is for the rest.
+        return data.decode(encoding)
+
+
+def read_json(path: str, encoding: str | None) -> Any:
+    data = read_bytes(path)
+    try:
+        return json.loads(_decoded(data, encoding))
     except UnicodeDecodeError as error:
         if error.end < len(error.object):
             cause = f"its text is not {encoding or 'UTF-8'}; old Labelme saves in the computer's own encoding."

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from powerdata import limits
 from powerdata.errors import Unreadable
 from powerdata.formats.classes import BACKGROUND, class_key, clean_name
-from powerdata.geometry.repair import joined, polygon_of, polygons_in, stroke
+from powerdata.geometry.repair import erased, joined, polygon_of, polygons_in, stroke
+from powerdata.geometry.tangles import require_untangled
 from powerdata.shots import Floats, Photo, Shape
 
 Kind = Literal["labelme", "eiseg-coco", "coco", "eiseg", "eiseg-labelme", "mask"]
@@ -30,11 +31,15 @@ class Entry(Struct, frozen=True, gc=False):
     shapes: tuple[Shape, ...] = ()
     tally: dict[str, int] = {}
     """How many shapes were repaired or skipped, by the code of the finding."""
+    boxes: tuple[int, ...] = ()
+    """The positions of the shapes that were drawn as boxes."""
     embedded: Photo | None = None
     ignores_exif: bool = False
     """The tool showed the photo as it is stored, so the shapes are in that frame."""
     unreviewed: bool = False
     problem: Problem | None = None
+    image_id: str = ""
+    from_label_studio: bool = False
 
 
 class Document(Struct, frozen=True, gc=False):
@@ -45,6 +50,7 @@ class Document(Struct, frozen=True, gc=False):
     problem: Problem | None = None
     derived: bool = False
     """It lists tiles or augmented images that powerdata made."""
+    warning: Problem | None = None
 
 
 class Drawing:
@@ -53,7 +59,11 @@ class Drawing:
     def __init__(self, line_width: float) -> None:
         self.line_width = line_width
         self.tally: Counter[str] = Counter()
-        self._objects: dict[object, tuple[str, bool, list[shapely.Geometry]]] = {}
+        self._objects: dict[object, tuple[str, bool, list[int]]] = {}
+        self._parts: list[shapely.Geometry] = []
+        self._erasers: list[shapely.Geometry] = []
+        self._erasers_before: list[int] = []
+        self._boxes: set[object] = set()
         self._vertices = 0
 
     def points(self, values: ArrayLike) -> Floats:
@@ -72,14 +82,23 @@ class Drawing:
             raise Unreadable("too-many-vertices", cause, "Simplify its shapes, or leave it out with --skip-bad.")
 
     def line(self, points: Floats) -> shapely.Geometry:
-        return stroke(points, self.line_width) if len(points) > 1 else shapely.Polygon()
+        if len(points) < 2:
+            return shapely.Polygon()
+        require_untangled(points)
+        return self._counted(stroke(points, self.line_width), 10 * len(points))
 
     def polygon(self, points: Floats) -> shapely.Geometry:
         if len(points) < 3 or (len(points) == 3 and (points[0] == points[2]).all()):
             self.tally["two-point-polygon"] += len(points) > 1
             return self.line(points[:2])
+        require_untangled(np.vstack([points, points[:1]]))
         shape, repaired = polygon_of(points)
         self.tally["self-crossing"] += repaired and not shape.is_empty
+        return self._counted(shape, len(points) + 1)
+
+    def _counted(self, shape: shapely.Geometry, plain: int) -> shapely.Geometry:
+        """Count the vertices that crossings have added to the `plain` number, and return the shape."""
+        self.count(max(int(shapely.get_num_coordinates(shape)) - plain, 0))
         return shape
 
     def rectangle(self, points: Floats) -> shapely.Geometry:
@@ -87,25 +106,36 @@ class Drawing:
         (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
         return self.polygon(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))
 
-    def add(self, label: str, geometry: shapely.Geometry, group: object = None, crowd: bool = False) -> None:
+    def add(
+        self, label: str, geometry: shapely.Geometry, group: object = None, crowd: bool = False, box: bool = False
+    ) -> None:
         """Add a shape. Shapes of one class and one `group` are one object."""
         label = clean_name(label)
         if geometry.is_empty:
             self.tally["no-area"] += 1
         elif class_key(label) == BACKGROUND:
-            for _, _, parts in self._objects.values():
-                parts[:] = [part - geometry if part.intersects(geometry) else part for part in parts]
+            self._erasers.append(geometry)
         else:
             key = len(self._objects) if group is None else (class_key(label), group, crowd)
-            self._objects.setdefault(key, (label, crowd, []))[2].append(geometry)
+            self._objects.setdefault(key, (label, crowd, []))[2].append(len(self._parts))
+            self._parts.append(geometry)
+            self._erasers_before.append(len(self._erasers))
+            if box:
+                self._boxes.add(key)
 
-    def finished(self) -> tuple[tuple[Shape, ...], dict[str, int]]:
-        """Return the objects, and the count of each repair."""
-        shapes = []
-        for label, crowd, parts in self._objects.values():
+    def finished(self) -> tuple[tuple[Shape, ...], dict[str, int], tuple[int, ...]]:
+        """Return the objects, the count of each repair, and the positions of the objects that hold a box."""
+        shapes: list[Shape] = []
+        boxes = []
+        left = np.array(self._parts, object)
+        if self._erasers:
+            left = erased(left, np.array(self._erasers, object), np.array(self._erasers_before))
+        for key, (label, crowd, numbers) in self._objects.items():
+            parts = left[numbers]
             if polygons := polygons_in(parts[0] if len(parts) == 1 else shapely.union_all(parts)):
+                boxes += [len(shapes)] * (key in self._boxes)
                 shapes.append(Shape(label, shapely.to_wkb(joined(polygons)), crowd))
-        return tuple(shapes), dict(+self.tally)
+        return tuple(shapes), dict(+self.tally), tuple(boxes)
 
 
 def id_text(value: object) -> str:

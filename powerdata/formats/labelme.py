@@ -14,10 +14,11 @@ import shapely
 from powerdata import photos
 from powerdata.errors import Unreadable
 from powerdata.formats.entries import REDRAW, Document, Drawing, Entry, declared_size, id_text
-from powerdata.geometry.trace import trace
+from powerdata.geometry.trace import corner_count, trace
 from powerdata.shots import Floats, Photo
 
 _OUTLINES = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
+_BOXES = ("rectangle", "oriented_rectangle", "rotation")
 _POINT_COUNTS = {"rectangle": (2, 4), "circle": (2,), "mask": (2, 4)}
 _NO_GROUP = ("", "null", "none")
 
@@ -51,7 +52,8 @@ def read_labelme(content: dict[str, Any], line_width: float) -> Document:
     file = msgspec.convert(content, LabelmeFile)
     drawing = Drawing(line_width)
     for shape in file.shapes:
-        drawing.add(str(shape.label), _geometry(shape, drawing), _group(shape), _flagged(shape.flags, "iscrowd"))
+        crowd, box = _flagged(shape.flags, "iscrowd"), _kind(shape) in _BOXES
+        drawing.add(str(shape.label), _geometry(shape, drawing), _group(shape), crowd, box)
     entry = Entry(
         "eiseg-labelme" if file.version == "1.1" else "labelme",
         file.image_path or "",
@@ -83,20 +85,30 @@ def _flagged(flags: Any, name: str) -> bool:
     return isinstance(flags, dict) and flags.get(name) is True
 
 
+def _kind(shape: LabelmeShape) -> str:
+    return (shape.shape_type or "polygon").strip().lower()
+
+
 def _group(shape: LabelmeShape) -> str | None:
     text = id_text(shape.group_id)
     return None if text.lower() in _NO_GROUP else text
 
 
 def _ignores_exif(content: dict[str, Any]) -> bool:
-    """Labelme before 3.7 and X-AnyLabeling show a photo as it is stored."""
+    """Labelme before 3.7 and X-AnyLabeling show a photo as it is stored. The tool that saved the file last counts."""
+    version = [int(number) for number in re.findall(r"\d{1,9}", str(content.get("version", "")))[:2]]
     if "lineColor" in content:
-        return [int(number) for number in re.findall(r"\d{1,9}", str(content.get("version", "")))[:2]] < [3, 7]
-    return "checked" in content or any("kie_linking" in shape for shape in content["shapes"])
+        return version < [3, 7]
+    keys = [list(shape) for shape in content["shapes"]]
+    marked = [own for own in keys if "kie_linking" in own]
+    # Labelme keeps X-AnyLabeling's keys. It puts them before its own, and writes its version and, from 5.4, `mask`.
+    reordered = any(own.index("kie_linking") < own.index("label") for own in marked if own != sorted(own))
+    from_labelme = reordered or version >= [6] or (version >= [5] and any("mask" in own for own in keys))
+    return not from_labelme and ("checked" in content or bool(marked))
 
 
 def _geometry(shape: LabelmeShape, drawing: Drawing) -> shapely.Geometry:
-    kind, points = (shape.shape_type or "polygon").strip().lower(), drawing.points(shape.points)
+    kind, points = _kind(shape), drawing.points(shape.points)
     if kind in ("point", "points") or len(points) < 2:
         return shapely.Polygon()
     if len(points) not in _POINT_COUNTS.get(kind, (len(points),)):
@@ -129,6 +141,5 @@ def _pasted(shape: LabelmeShape, points: Floats, drawing: Drawing) -> shapely.Ge
     with photos.opened(embedded_bytes(shape.mask)) as image:
         pixels = np.asarray(image if image.mode in ("1", "L", "P") else image.convert("L"))
     left, top = points.min(axis=0).round().tolist()
-    geometry = trace(pixels, (left, top))
-    drawing.count(shapely.get_num_coordinates(geometry))
-    return geometry
+    drawing.count(corner_count(pixels))
+    return trace(pixels, (left, top))

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from urllib.parse import unquote
 
 from powerdata import photos
 from powerdata.files import on_disk
@@ -30,7 +31,15 @@ class Lookup:
         from_eiseg = entry.kind.startswith("eiseg")
         if entry.kind in ("coco", "eiseg-coco"):
             places = self._folders(folder, from_eiseg, stem)
-            return next(([path] for path in self._by_path(places, given, name, from_eiseg)), [])
+            spellings = [given]
+            if entry.from_label_studio:
+                # It gives an address, and puts eight digits before the name of a photo that it was sent.
+                address = unquote(given).rpartition("?d=")[2]
+                spellings += [address, re.sub(r"^[0-9a-f]{8}(-|__)", "", address.rpartition("/")[2])]
+            for own in spellings:
+                for path in self._by_path(places, own, own.rpartition("/")[2], from_eiseg):
+                    return [path]
+            return self._converted(places, given, from_eiseg)
         if entry.kind == "labelme" and (path := self._file(folder, given)):
             # Copied from a neighbour's annotation, a file still names the neighbour's photo.
             taken = folded(split_name(name)[0]) != folded(stem) and self._file(split_name(path)[0] + ".json", "")
@@ -47,7 +56,17 @@ class Lookup:
             if found := stems.get(folded(stem)) or stems.get(folded(re.sub(r"_(mask|gt|label)$", "", stem))):
                 # Where both are photos EISeg keeps the extensions in its names, so this PNG is its mask.
                 return (from_eiseg and [path for path in found if not path.lower().endswith(".png")]) or found
-        return [path] if given and (path := self._file(folder, given)) else []
+        if given and (path := self._file(folder, given)):
+            return [path]
+        return [] if entry.embedded else self._converted(places, given, from_eiseg)
+
+    def _converted(self, places: list[str], given: str, from_eiseg: bool) -> list[str]:
+        """Return the photos that have the name in `given` and another extension."""
+        above, _, name = given.rpartition("/")
+        stem, suffix = split_name(name)
+        stem = folded(stem if suffix in photos.SUFFIXES else name)
+        folders = [os.path.normpath(os.path.join(place, above)) for place in places] + places
+        return next(filter(None, (self._stems(folder, from_eiseg).get(stem) for folder in folders)), [])
 
     def _by_path(self, places: list[str], first: str, second: str, from_eiseg: bool) -> Iterator[str]:
         for given in filter(None, dict.fromkeys((first, second))):
@@ -80,7 +99,8 @@ class Lookup:
             found += [(os.path.join(above, real), below) for name in names for real in self._names(above).get(name, ())]
         places += [os.path.normpath(os.path.join(above, below)) for above, below in found]
         # instances_train2017.json goes with train2017/.
-        parts = [os.path.join(place, coco_name.rpartition("_")[2]) for place in places] if coco_name else []
+        subsets = (coco_name.partition("_")[2] or coco_name, coco_name.rpartition("_")[2]) if coco_name else ()
+        parts = [os.path.join(place, subset) for subset in subsets for place in places]
         return [place for place in dict.fromkeys(parts + places) if os.path.isdir(place)]
 
     def _file(self, folder: str, given: str) -> str | None:

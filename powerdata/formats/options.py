@@ -18,3 +18,5 @@ class Reading(Struct, frozen=True):
     encoding: str | None = None
     skip_bad: bool = False
     unlabelled: Literal["skip", "empty"] = "skip"
+    invert_masks: bool | None = None
+    """Whether the value that fills most of a mask is its background. None refuses masks that look so."""

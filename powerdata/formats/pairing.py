@@ -15,7 +15,7 @@ from powerdata.formats.classes import class_key
 from powerdata.formats.discover import folded, split_name
 from powerdata.formats.entries import Entry, Problem
 from powerdata.geometry.repair import clip, joined, polygons_in
-from powerdata.geometry.transform import move, uprighting
+from powerdata.geometry.transform import move, scaling, uprighting
 from powerdata.shots import Photo, Shape
 
 _PRECEDENCE = ("eiseg-coco", "labelme", "coco", "eiseg", "eiseg-labelme", "mask")
@@ -35,6 +35,11 @@ class Claim:
     def subject(self) -> str:
         """What two annotations of one photo have in common."""
         return self.candidates[0] if self.candidates else f"{self.annotation}\0{self.entry.image_path}"
+
+    def clashes_with(self, other: "Claim") -> bool:
+        """Is `other` a second entry of the same file for this photo? A repeat without annotations says nothing."""
+        is_repeat = other.entry.image_path == self.entry.image_path and not (other.entry.shapes or other.entry.problem)
+        return other.annotation == self.annotation and not is_repeat
 
     def rank(self) -> tuple[int, bool, bool, str]:
         """The least wins: a Labelme file beside the photo, then EISeg's COCO."""
@@ -73,27 +78,36 @@ def choose_photo(claim: Claim, headers: Mapping[str, Photo | Problem]) -> tuple[
     raise Unreadable("photo-missing", cause, f"Put the photo beside it, name its folder with --images, or {_SKIP}")
 
 
-def fitted(entry: Entry, photo: Photo) -> tuple[tuple[Shape, ...], Counter[str]]:
-    """Return the shapes upright and inside the photo, and the count of each repair."""
+def fitted(entry: Entry, photo: Photo) -> tuple[tuple[Shape, ...], Counter[str], tuple[int, ...]]:
+    """Return the shapes upright and inside the photo, the count of each repair, and the positions of the boxes."""
     tally = Counter(entry.tally)
     if not entry.shapes:
-        return (), tally
+        return (), tally, ()
     drawn = shapes = shapely.from_wkb([shape.wkb for shape in entry.shapes])
     size = entry.size or (_size(entry.embedded) if entry.embedded and not entry.ignores_exif else None)
     tells = size is not None and _size(photo) != _stored_size(photo)
-    if photo.orientation > 1 and (size == _stored_size(photo) if tells else entry.ignores_exif):
+    is_stored_frame = photo.orientation > 1 and (size == _stored_size(photo) if tells else entry.ignores_exif)
+    if is_stored_frame and entry.from_label_studio:
+        # It shows the photo upright. It scales its outlines to the stored size all the same, but not its boxes.
+        shapes = move(drawn, scaling(photo.width / photo.height, photo.height / photo.width))
+        shapes[list(entry.boxes)] = drawn[list(entry.boxes)]
+    elif is_stored_frame:
         shapes = move(shapes, uprighting(photo.orientation, photo.width, photo.height))
         tally["turned-upright"] = len(shapes)
     bounds = shapely.bounds(shapes)
     outside = (bounds[:, :2] < 0).any(axis=1) | (bounds[:, 2:] > _size(photo)).any(axis=1)
     if shapes is drawn and not outside.any():
-        return entry.shapes, tally
-    kept = []
-    for shape, inside, cut in zip(entry.shapes, clip(shapes, shapely.box(0, 0, *_size(photo))), outside, strict=True):
+        return entry.shapes, tally, entry.boxes
+    kept = {}
+    for index, inside in enumerate(clip(shapes, shapely.box(0, 0, *_size(photo)))):
         if polygons := polygons_in(inside):
-            kept.append(structs.replace(shape, wkb=shapely.to_wkb(joined(polygons))))
-        tally["past-the-edge" if polygons else "outside-the-photo"] += bool(cut)
-    return tuple(kept), +tally
+            kept[index] = structs.replace(entry.shapes[index], wkb=shapely.to_wkb(joined(polygons)))
+        tally["past-the-edge" if polygons else "outside-the-photo"] += bool(outside[index])
+    if not kept:
+        cause = f"all its shapes lie outside the {photo.width}x{photo.height} photo, which would pass for empty."
+        raise Unreadable("outside-the-photo", cause, f"Restore the photo that was labelled, or {_SKIP}")
+    boxes = set(entry.boxes)
+    return tuple(kept.values()), +tally, tuple(place for place, index in enumerate(kept) if index in boxes)
 
 
 def disagree(first: Entry, second: Entry) -> bool:
@@ -107,7 +121,7 @@ def disagree(first: Entry, second: Entry) -> bool:
             )
             for e in (first, second)
         )
-        if not (a.buffer(1.5).covers(b) and b.buffer(1.5).covers(a)):
+        if not (a.simplify(0.1).buffer(1.6).covers(b) and b.simplify(0.1).buffer(1.6).covers(a)):
             return True
     return False
 

@@ -1,18 +1,24 @@
 """Turns source folders into shots, and everything odd about them into findings."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from powerdata.errors import Finding, Severity, Unreadable
 from powerdata.files import as_text, relative
-from powerdata.formats import masks
+from powerdata.formats import foreign, masks
 from powerdata.formats.cache import Cache
+from powerdata.formats.classes import Classes, Earlier
 from powerdata.formats.discover import Files, files_of, folded, split_name
+from powerdata.formats.documents import read_text
 from powerdata.formats.entries import Entry, Problem
+from powerdata.formats.legend import NAME_FILES, Legend, NameList
 from powerdata.formats.lookup import Lookup
 from powerdata.formats.options import Reading
 from powerdata.formats.pairing import Claim, choose_photo, disagree, fitted
@@ -20,11 +26,10 @@ from powerdata.progress import counted
 from powerdata.shots import Photo, Shape, Shot, digest_of
 
 _FINE = "Nothing needs doing."
-_UNKNOWN_FORMAT = (
-    "unknown-format",
-    "it lies beside a photo of its name, but is not Labelme, EISeg or COCO.",
-    "If it holds labels, export them as COCO.",
-)
+_CONVERT = "If it holds labels, export them as COCO. If not, move it away."
+# Our augmented images, also once Roboflow has replaced the `~`. Their names are all that a copy of them keeps.
+_AUGMENTED_TILE = re.compile(r"_\d+_\d+[~_-](copy|mosaic)\d")
+_AUGMENTED = re.compile(r"~(copy|mosaic)\d")
 REPAIRS: dict[str, tuple[str, str, Severity]] = {
     "self-crossing": ("crossing itself or flat, repaired", _FINE, "note"),
     "two-point-polygon": ("of two points, read as a line", _FINE, "note"),
@@ -82,6 +87,12 @@ def merged(sources: Sequence[Source], names: Sequence[str]) -> list[Shot]:
     return [unique[name] for name in sorted(unique)]
 
 
+def earlier_build(sources: Sequence[Source], classes: Classes, reading: Reading) -> Earlier:
+    """Return what the next class table needs to know of a build that read these sources."""
+    shots = [shot for source in sources for shot in source.shots]
+    return Earlier(classes, shots, [pair for source in sources for pair in source.categories], reading)
+
+
 def source_names(paths: Sequence[str]) -> list[str]:
     """Return the shortest ending of each path that tells the sources apart."""
     parts = [as_text(path).strip("/").split("/") for path in paths]
@@ -103,6 +114,8 @@ class _Reader:
         self.spoken_for: set[str] = set()
         self.broken_stems: set[str] = set()
         self.broken_whole: set[int] = set()
+        self.lost_stems: set[str] = set()
+        self.unread: list[list[str]] = [[*files.others] for files in self.files]
 
     def read(self) -> list[Source]:
         claims = [claim for index, files in enumerate(self.files) for claim in self._annotations(index, files)]
@@ -110,6 +123,9 @@ class _Reader:
         claims += [claim for index, files in enumerate(self.files) for claim in self._masks(index, files, labelled)]
         winners = list(self._winners([claim for claim in claims if not claim.entry.unreviewed]))
         self.spoken_for.update(path for claim in winners for path in claim.candidates)
+        # Labels whose photo was not found may be those of any photo of that name.
+        lost = [name for c in winners if not c.candidates for name in (as_text(c.annotation), c.entry.image_path)]
+        self.lost_stems = {folded(split_name(re.split(r"[/\\]", name)[-1])[0]) for name in lost}
         empty = list(self._unlabelled({path for claim in claims for path in claim.candidates}))
         # The photo of a pre-label waits for a person too, wherever it lies.
         for claim in claims:
@@ -128,9 +144,12 @@ class _Reader:
                 self._report(claim.source, claim.annotation, error.args)
         for index, path in empty:
             if isinstance(header := headers[path], Photo):
-                self._keep(index, split_name(self._under(index, path))[0], header, (), None, path)
+                self._keep(index, split_name(self._under(index, path))[0], header, (), (), None, path)
             else:
                 self._report(index, path, header)
+        for source in self.sources:
+            augmented = sum(bool(_AUGMENTED.search(shot.id)) for shot in source.shots)
+            source.derived |= augmented > 1 or any(_AUGMENTED_TILE.search(shot.id) for shot in source.shots)
         return self.sources
 
     def _annotations(self, index: int, files: Files) -> Iterator[Claim]:
@@ -145,12 +164,13 @@ class _Reader:
             if document.problem:
                 source.annotated += 1
                 self._report(index, path, document.problem)
-                self.broken_stems.add(os.path.basename(stem))
+                self.broken_stems.add(folded(split_name(as_text(os.path.basename(path)))[0]))
                 if not document.entries and stem not in stems:
                     self.broken_whole.add(index)
-            elif not document.entries and stem in stems:
-                self._report(index, path, _UNKNOWN_FORMAT, "warning")
-                self.broken_stems.add(os.path.basename(stem))
+            elif not document.entries:
+                self.unread[index].append(path)
+            if document.warning:
+                self._report(index, path, document.warning, "warning")
             for entry in document.entries:
                 claim = Claim(index, path, entry, self.lookups[index].photos_of(path, entry))
                 # Any program may write an empty list.
@@ -160,25 +180,37 @@ class _Reader:
 
     def _masks(self, index: int, files: Files, labelled: set[str]) -> Iterator[Claim]:
         found = {p: self.lookups[index].photos_of(p, masks.UNREAD) for paths in files.masks.values() for p in paths}
-        wanted = [path for path in found if labelled.isdisjoint([path, *found[path]])]
-        self.sources[index].annotated += len(wanted)
-        entries = {}
-        for path, document in self.cache.documents(wanted, self.reading).items():
-            entries[path] = document.entries[0] if document.entries else Entry("mask", problem=document.problem)
-        folders = [place for folder in files.masks for place in (folder, os.path.dirname(folder))]
-        lists = [Path(folder, name) for folder in (*folders, self.roots[index]) for name in masks.NAME_FILES]
-        file, names, certain = next(filter(Path.is_file, lists), None), dict[str, str](), True
+        lists = {(os.path.dirname(path), os.path.basename(path).lower()): path for path in files.others}
+        by_list: dict[str | None, list[str]] = {}
+        for folder, paths in files.masks.items():
+            places = (folder, *map(str, Path(folder).parents))
+            file = next((lists[p, name] for p in places for name in NAME_FILES if (p, name) in lists), None)
+            by_list.setdefault(file, []).extend(path for path in paths if labelled.isdisjoint([path, *found[path]]))
+        for file, paths in by_list.items():
+            self.sources[index].annotated += len(paths)
+            for path, entry in self._named_masks(index, paths, file) if paths else ():
+                yield Claim(index, path, entry, found[path])
+
+    def _named_masks(self, index: int, paths: list[str], file: str | None) -> Iterator[tuple[str, Entry]]:
+        """Read masks whose values are named by one list, or by none."""
+        listed = NameList()
         try:
-            names, certain = masks.class_names(file, self.reading.encoding) if file and entries else (names, certain)
+            listed = NameList(read_text(file, self.reading.encoding)) if file else listed
         except Unreadable as error:
             self._report(index, str(file), error.args)
-        palette = masks.Palette(list(entries.values()), names)
-        if palette.spare_name and not certain:
-            cause = f'"{names["1"]}" is taken for the value 1, but no mask has the last name\'s value.'
+
+        def read(paths: list[str], with_black: bool) -> dict[str, Entry]:
+            documents = self.cache.masks(paths, listed.has_colours, with_black)
+            return {path: next(iter(d.entries), Entry("mask", problem=d.problem)) for path, d in documents.items()}
+
+        entries = read(paths, with_black=False)
+        legend = Legend(entries, listed, self.reading.invert_masks)
+        entries |= read(list(filter(legend.needs_black, paths)), with_black=True)
+        if legend.spare_name:
+            cause = f'"{legend.spare_name}" is taken for the value 1, but no mask has the last name\'s value.'
             cure = 'If the first line is the background, change it to "background".'
             self._report(index, str(file), ("class-list", cause, cure), "warning")
-        for path, entry in entries.items():
-            yield Claim(index, path, palette.named(entry), found[path])
+        return ((path, legend.named(path, entry)) for path, entry in entries.items())
 
     def _winners(self, claims: list[Claim]) -> Iterator[Claim]:
         rivals: dict[str, list[Claim]] = {}
@@ -186,6 +218,12 @@ class _Reader:
             rivals.setdefault(claim.subject, []).append(claim)
         for same in rivals.values():
             winner, *others = sorted(same, key=Claim.rank) if len(same) > 1 else same
+            if twin := next(filter(winner.clashes_with, others), None):
+                first, second = (f"{claim.entry.image_id} ({claim.entry.image_path})" for claim in (winner, twin))
+                cause = f"its images {first} and {second} lead to one photo, so whose labels it has is not known."
+                cure = "Give each photo a path of its own, or remove one entry, or go on without both with --skip-bad."
+                yield replace(winner, entry=structs.replace(winner.entry, problem=("duplicate-photo", cause, cure)))
+                continue
             for other in others:
                 if not winner.entry.problem and (other.entry.problem or disagree(winner.entry, other.entry)):
                     photo, used = (
@@ -199,20 +237,39 @@ class _Reader:
 
     def _unlabelled(self, pre_labelled: set[str]) -> Iterator[tuple[int, str]]:
         """Count the photos that have no annotation, and yield those to be taken as empty."""
+        not_empty, not_photos = self._foreign_labels()
+        not_empty |= pre_labelled
         for index, files in enumerate(self.files):
             for path in files.photos:
-                if other := files.sidecars.get(split_name(path)[0]) if path not in self.spoken_for else None:
-                    pre_labelled.add(path)
-                    self._report(index, other, _UNKNOWN_FORMAT, "warning")
-                stem = folded(split_name(os.path.basename(path))[0])
-                if path in self.spoken_for or stem in self.broken_stems:
+                stem = folded(split_name(as_text(os.path.basename(path)))[0])
+                if path in self.spoken_for or path in not_photos or stem in self.broken_stems:
                     continue
                 self.spoken_for.add(path)
-                if self.reading.unlabelled == "empty" and path not in pre_labelled and index not in self.broken_whole:
+                doubtful = path in not_empty or stem in self.lost_stems or index in self.broken_whole
+                if self.reading.unlabelled == "empty" and not doubtful:
                     self.sources[index].annotated += 1
                     yield index, path
                 else:
                     self.sources[index].unlabelled.append(os.fsencode(self._under(index, path)))
+
+    def _foreign_labels(self) -> tuple[set[str], set[str]]:
+        """Name the files that hold labels which we do not read. Return the photos that they are about, and them."""
+        pictures = [path for files in self.files for path in files.photos]
+        unlabelled = dict.fromkeys(path for path in pictures if path not in self.spoken_for)
+        if not unlabelled:
+            return set(), set()
+        read = {path for files in self.files for path in chain(files.annotations, *files.masks.values())}
+        owners = {path: i for i, root in enumerate(self.roots) for path in foreign.beside(root) if path not in read}
+        owners |= {path: index for index, paths in enumerate(self.unread) for path in paths}
+        found = foreign.foreign_labels(unlabelled, list(owners), pictures)
+        owners |= {path: index for index, files in enumerate(self.files) for path in files.photos}
+        # Where nothing else is labelled, these files are why there is no dataset.
+        severity: Severity = "warning" if any(source.annotated for source in self.sources) else "error"
+        for file, about in found.items():
+            which = as_text(os.path.basename(about[0])) + f" and {len(about) - 1:,} more" * (len(about) > 1)
+            cause = f"it may hold the labels of {which}, but is not read as Labelme, EISeg, COCO or masks."
+            self._report(owners[file], file, ("unknown-format", cause, _CONVERT), severity)
+        return {path for about in found.values() for path in about}, set(found)
 
     def _add(self, claim: Claim, headers: Mapping[str, Photo | Problem]) -> None:
         entry, index = claim.entry, claim.source
@@ -221,7 +278,7 @@ class _Reader:
         photo, path = choose_photo(claim, headers)
         if photo.digest in self.damaged:
             raise Unreadable(*self.damaged[photo.digest])
-        shapes, tally = fitted(entry, photo)
+        shapes, tally, boxes = fitted(entry, photo)
         name = self._under(index, claim.annotation)
         of_photo = ""
         if entry.kind in ("coco", "eiseg-coco") and path:
@@ -235,13 +292,22 @@ class _Reader:
                 index, claim.annotation, (code, f"{counted(count, 'shape')}{of_photo} {what}.", cure), severity
             )
             source.tally[code] = source.tally.get(code, 0) + count
-        self._keep(index, split_name(name)[0], photo, shapes, claim.annotation, path)
+        self._keep(index, split_name(name)[0], photo, shapes, boxes, claim.annotation, path)
 
     def _keep(
-        self, index: int, name: str, photo: Photo, shapes: tuple[Shape, ...], annotation: str | None, path: str | None
+        self,
+        index: int,
+        name: str,
+        photo: Photo,
+        shapes: tuple[Shape, ...],
+        boxes: tuple[int, ...],
+        annotation: str | None,
+        path: str | None,
     ) -> None:
         files = [os.fsencode(self._under(index, file)) if file else b"" for file in (annotation, path)]
-        self.sources[index].shots.append(Shot(as_text(name), photo, shapes, digest_of(shapes), 0, *files))
+        self.sources[index].shots.append(
+            Shot(as_text(name), photo, shapes, digest_of(shapes), 0, files[0], files[1], boxes)
+        )
 
     def _under(self, index: int, path: str) -> str:
         return relative(path, self.roots[index])

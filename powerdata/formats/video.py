@@ -1,7 +1,6 @@
 """Still frames from videos, for labelling."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +15,13 @@ from powerdata import photos
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike, as_text, write_whole
 from powerdata.progress import notify, track
+from powerdata.shots import Pixels
 
 SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv"})
 
 # Containers round their clocks, some to the millisecond.
 _CLOCK_SLACK = 0.001
+_MOST_SQUEEZED = 4
 
 
 class Clip(msgspec.Struct):
@@ -89,22 +90,48 @@ def _clip_names(paths: list[Path]) -> list[str]:
 @contextmanager
 def opened_video(path: Path) -> Iterator[cv2.VideoCapture]:
     """Open a video with its first frame grabbed."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    # Given a name, FFmpeg reads `%d` as a pattern and `a:b` as a protocol. Given an open file, it reads that file.
+    has_ffmpeg = cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG)
     with path.open("rb") as file:
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-        capture = cv2.VideoCapture(cast(cv2.IStreamReader, file), cv2.CAP_FFMPEG, [])
-        cv2.utils.logging.setLogLevel(level)
+        if has_ffmpeg:
+            # Given a name, FFmpeg reads `%d` as a pattern and `a:b` as a protocol. Given an open file, it reads that.
+            capture = cv2.VideoCapture(cast(cv2.IStreamReader, file), cv2.CAP_FFMPEG, [])
+        else:
+            # OpenCV for Intel Macs has only the system's decoder, which takes a name.
+            capture = cv2.VideoCapture(str(path.resolve()))
         try:
             capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
             if not capture.grab():
+                cause = "its recording was cut off" if has_ffmpeg else "it needs FFmpeg, which this OpenCV lacks"
                 raise PowerdataError(
-                    f"{path}: it is not a video that can be read, or its recording was cut off.\n"
+                    f"{path}: it is not a video that can be read, or {cause}.\n"
                     "Copy it again from the camera, or convert it to MP4 (H.264)."
                 )
             yield capture
         finally:
             capture.release()
+
+
+def require_ffmpeg() -> None:
+    """Refuse to go on where only FFmpeg will do, as for a stream."""
+    if not cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG):
+        raise PowerdataError(
+            "This OpenCV was built without FFmpeg, as its wheels for Intel Macs are.\n"
+            "Install a build that has it, such as conda-forge's opencv."
+        )
+
+
+def shown_frame(capture: cv2.VideoCapture) -> Pixels | None:
+    """Return the grabbed frame in BGR as a player shows it, with square pixels. None if it does not decode."""
+    decoded, frame = capture.retrieve()
+    if not decoded:
+        return None
+    across, down = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    if across > 0 and down > 0 and across != down and 1 / _MOST_SQUEEZED <= across / down <= _MOST_SQUEEZED:
+        # The ratio is that of the stored frame, before it was turned upright.
+        is_turned = capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90
+        stretch = (1, across / down) if is_turned else (across / down, 1)
+        frame = cv2.resize(frame, None, fx=stretch[0], fy=stretch[1], interpolation=cv2.INTER_CUBIC)
+    return np.asarray(frame, np.uint8)
 
 
 def frame_times(capture: cv2.VideoCapture, rate: float) -> Iterator[float]:
@@ -117,6 +144,11 @@ def frame_times(capture: cv2.VideoCapture, rate: float) -> Iterator[float]:
         yield time
 
 
+def is_cut_short(read_seconds: float, stated_seconds: float) -> bool:
+    """Did a video end well before the length in its header? Some headers only estimate it."""
+    return read_seconds < 0.95 * stated_seconds - 0.5
+
+
 def _extract(path: Path, name: str, every: float, folder: Path) -> Clip:
     clip = Clip(as_text(path), as_text(name), 0.0, False, [], 0)
     with opened_video(path) as capture:
@@ -127,8 +159,7 @@ def _extract(path: Path, name: str, every: float, folder: Path) -> Clip:
             now = time + _CLOCK_SLACK
             if now < due:
                 continue
-            decoded, frame = capture.retrieve()
-            if not decoded:
+            if (frame := shown_frame(capture)) is None:
                 continue
             due = now - now % every + every
             target = folder / f"{name}_{number:05d}.jpg"
@@ -143,8 +174,7 @@ def _extract(path: Path, name: str, every: float, folder: Path) -> Clip:
                     "Choose another folder with -o, or rename the video."
                 )
             clip.files.append(as_text(target.name))
-    # Some headers only estimate the length.
-    clip.cut_short = clip.seconds < 0.95 * count / rate - 0.5
+    clip.cut_short = is_cut_short(clip.seconds, count / rate)
     if clip.cut_short:
         notify(
             f"{path}: only {clip.seconds:.1f} of its {count / rate:.1f} seconds could be read. "

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,10 +14,10 @@ from powerdata.curate.verdicts import in_force, read_verdicts
 from powerdata.errors import Finding, PowerdataError, Unreadable
 from powerdata.files import PathLike, as_text
 from powerdata.formats.cache import Cache, Remembered
-from powerdata.formats.classes import class_table
+from powerdata.formats.classes import Earlier, class_table
 from powerdata.formats.entries import Problem
 from powerdata.formats.options import Reading
-from powerdata.formats.sources import Source
+from powerdata.formats.sources import Source, earlier_build
 from powerdata.pipeline import state
 from powerdata.pipeline.commit import locked
 from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, held_dataset, sources_here
@@ -29,7 +29,7 @@ from powerdata.pipeline.proof import proven
 from powerdata.pipeline.recipe import with_paths
 from powerdata.pipeline.workers import Workers
 from powerdata.progress import counted
-from powerdata.shots import Category, Shot
+from powerdata.shots import Shot
 
 
 class Checked(Struct):
@@ -56,7 +56,7 @@ def check(
         else:
             named = [*dict.fromkeys(map(absolute, paths))] or [sources_here()]
             reading = edited_reading(Reading(), options, named)
-            _, shots, findings = _sources({}, named, reading, Cache(pool.map), pool, set(), ())
+            _, shots, findings = _sources({}, named, reading, Cache(pool.map), pool, set(), None)
     shapes = Counter(shape.label for shot in shots for shape in shot.shapes)
     ok = all(finding.severity != "error" for finding in findings)
     return Checked(ok, len(shots), dict(sorted(shapes.items())), sorted(set(findings)))
@@ -70,7 +70,8 @@ def _dataset(dataset: Dataset, options: Mapping[str, Any], pool: Workers) -> tup
     cache = Cache(pool.map, state.load(root, state.READ_CACHE, Remembered))
     stored = dict(zip(dataset.sources, dataset.catalog.sources, strict=True))
     decoded = {shot.photo.digest for shot in built.values()}
-    intake, _, findings = _sources(stored, [], reading, cache, pool, decoded, dataset.classes)
+    earlier = earlier_build(dataset.catalog.sources, dataset.catalog.classes, dataset.recipe.reading)
+    intake, _, findings = _sources(stored, [], reading, cache, pool, decoded, earlier)
     for path in sorted(intake.gone):
         cure = "Only steps that redraw images need it. Name its new place with `powerdata build SOURCE -o DATASET`."
         findings.append(Finding(as_text(path), "source-missing", "this source is not there.", cure, "note"))
@@ -90,14 +91,14 @@ def _sources(
     cache: Cache,
     pool: Workers,
     decoded: set[str],
-    chosen: Sequence[Category],
+    earlier: Earlier | None,
 ) -> tuple[Intake, list[Shot], list[Finding]]:
     intake = take_in(stored, named, reading, cache, {})
     new = [(shot, intake.file_of(shot)) for shot in intake.shots if shot.photo.digest not in decoded]
     problems = pool.map(partial(_damage, reading.encoding), new, "Decoding photos")
     if damaged := {shot.photo.digest: problem for (shot, _), problem in zip(new, problems, strict=True) if problem}:
         intake = take_in(stored, named, reading, cache, damaged)
-    classes, findings = class_table(intake.shots, intake.categories, reading, chosen)
+    classes, findings = class_table(intake.shots, intake.categories, reading, earlier)
     for index, source in enumerate(intake.sources):
         for name in source.unlabelled:
             file = as_text(Path(intake.names[index] if len(intake.names) > 1 else "", os.fsdecode(name)))

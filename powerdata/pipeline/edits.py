@@ -39,6 +39,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     skip_bad: bool | None
     unlabelled: Literal["skip", "empty"] | None
+    invert_masks: bool | None
 
 
 class TileOptions(TypedDict, total=False):

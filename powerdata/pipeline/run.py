@@ -13,7 +13,7 @@ from powerdata.files import as_text, relative, to_json
 from powerdata.formats.cache import Cache, Remembered
 from powerdata.formats.classes import Classes, class_table
 from powerdata.formats.options import Reading
-from powerdata.formats.sources import Source
+from powerdata.formats.sources import Source, earlier_build
 from powerdata.pipeline import state
 from powerdata.pipeline.commit import Commit
 from powerdata.pipeline.intake import take_in
@@ -76,9 +76,8 @@ class Run:
         if errors := [finding for finding in findings if finding.severity == "error"]:
             raise BadInput(errors)
         new.sources, new.source_names = self.intake.sources, self.intake.names
-        # Line classes that were named once must not pass for a choice made by shape.
-        chosen = self.old.classes.table if self.old_recipe.reading.line_classes is None else ()
-        new.classes, new.findings = class_table(self.intake.shots, self.intake.categories, reading, chosen)
+        earlier = earlier_build(self.old.sources, self.old.classes, self.old_recipe.reading)
+        new.classes, new.findings = class_table(self.intake.shots, self.intake.categories, reading, earlier)
         new.findings += findings
         self.shots = {shot.id: new.classes.applied(shot) for shot in self.intake.shots}
 

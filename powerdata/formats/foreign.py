@@ -1,0 +1,113 @@
+"""Finds labels in forms that we do not read, so that their photos are never taken as empty."""
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from powerdata import photos
+from powerdata.errors import Unreadable
+from powerdata.files import as_text
+from powerdata.formats.discover import LABEL_FOLDERS, PHOTO_FOLDERS, files_of, folded, split_name
+from powerdata.formats.documents import read_bytes
+
+_LISTS = (".txt", ".csv", ".tsv")
+_TABLES = (*_LISTS, ".xml", ".json", ".jsonl", ".ndjson", ".geojson", ".manifest", ".yaml", ".yml")
+_ARRAYS = (".mat", ".npy", ".npz", ".pkl", ".h5", ".roi", ".gif", ".pgm", ".pbm", ".svg")
+_MASK_FOLDER = re.compile(r".*(mask|label|annot|segmentation|ground.?truth).*|(.*_)?(gt|gts|seg|ann)(_.*)?|gtfine")
+_MASK_ENDING = re.compile(r"[_.-](mask|label|labels|gt|seg)$")
+_PHOTO_ENDING = re.compile("|".join(sorted(map(re.escape, photos.SUFFIXES), key=len, reverse=True)))
+_MOST_MASK_COLOURS = 32
+
+
+def foreign_labels(unlabelled: Collection[str], others: Sequence[str], pictures: Sequence[str]) -> dict[str, list[str]]:
+    """Return the files that may hold labels of the `unlabelled` photos, each with the photos that it is about.
+
+    `others` are the files of the sources that were not read, and `pictures` all their pictures. Such a file has a
+    photo's name, as in YOLO and VOC, or lists it, as in CVAT's XML and VIA, or is a mask.
+    """
+    by_stem: dict[str, list[str]] = {}
+    for path in pictures:
+        by_stem.setdefault(_stem(path), []).append(path)
+    names: dict[str, list[str]] = {}
+    for path in unlabelled:
+        name = folded(as_text(os.path.basename(path)))
+        for spelling in {name, json.dumps(name)[1:-1]}:
+            names.setdefault(spelling, []).append(path)
+    found = {}
+    for file in dict.fromkeys(chain(others, unlabelled)):
+        suffix = split_name(file)[1]
+        if suffix in photos.SUFFIXES:
+            about = [path for path in _namesakes(file, by_stem) if _is_mask_of(file, path)]
+        elif suffix in _TABLES + _ARRAYS:
+            about = [path for path in _namesakes(file, by_stem) if path in unlabelled]
+            if suffix in _TABLES and _stem(file) not in by_stem:
+                about += [path for name in _listed(file, names) for path in names[name]]
+        else:
+            continue
+        # A mask is no photo, so it is named even if its photo has other labels.
+        if any(path in unlabelled for path in (file, *about)) and about:
+            found[file] = sorted(set(about))
+    return found
+
+
+def beside(source: str) -> list[str]:
+    """Return the files of the label folders that go with a source such as `images` or `images/train`."""
+    found: list[str] = []
+    for folder, below in ((source, ""), os.path.split(source)):
+        parent, name = os.path.split(folder)
+        if name.lower() in PHOTO_FOLDERS:
+            with suppress(OSError):
+                for label_folder in filter(_holds_labels, sorted(os.listdir(parent))):
+                    files = files_of(os.path.normpath(os.path.join(parent, label_folder, below)))
+                    found += files.annotations + files.photos + files.others
+    return found
+
+
+def _holds_labels(name: str) -> bool:
+    return name.lower() in LABEL_FOLDERS or bool(_MASK_FOLDER.fullmatch(name.lower()))
+
+
+def _stem(path: str) -> str:
+    return folded(split_name(os.path.basename(path))[0])
+
+
+def _namesakes(file: str, by_stem: dict[str, list[str]]) -> list[str]:
+    """Return the pictures after which a file may be named. Cameras reuse names, so only the nearest count."""
+    stem = _stem(file)
+    stems = {stem, _MASK_ENDING.sub("", stem), *([_stem(stem)] if split_name(stem)[1] in photos.SUFFIXES else [])}
+    same = [path for own in stems for path in by_stem.get(own, ()) if path != file]
+    here = [path for path in same if os.path.dirname(path) == os.path.dirname(file)]
+    # labels/train/a.txt goes with images/train/a.jpg, and day1/labels/a.txt with day1/images/a.jpg.
+    shared = [len(set(file.split(os.sep)[:-1]) & set(path.split(os.sep)[:-1])) for path in same]
+    return here or [path for path, count in zip(same, shared, strict=True) if count == max(shared)]
+
+
+def _is_mask_of(file: str, photo: str) -> bool:
+    apart = set(file.split(os.sep)[:-1]) - set(photo.split(os.sep)[:-1])
+    if _stem(file) != _stem(photo) or any(name.lower() in LABEL_FOLDERS for name in apart):
+        return True
+    with suppress(Unreadable):
+        if split_name(file)[1] in (".png", ".bmp", ".tif", ".tiff"):
+            with photos.opened(read_bytes(file)) as image:
+                return image.convert("RGBA").getcolors(_MOST_MASK_COLOURS) is not None
+    return False
+
+
+def _listed(file: str, names: Collection[str]) -> Iterator[str]:
+    """Yield those of the photo names that a text file holds."""
+    try:
+        data = read_bytes(file)
+    except Unreadable:
+        return
+    text = folded(data.decode(json.detect_encoding(data), "replace"))
+    lengths, is_list = set(map(len, names)), split_name(file)[1] in _LISTS
+    # A list of nothing but names, such as train.txt, holds no labels.
+    if is_list and all(line.strip().endswith(tuple(photos.SUFFIXES)) for line in text.splitlines() if line.strip()):
+        return
+    for match in _PHOTO_ENDING.finditer(text):
+        for start in (match.end() - length for length in lengths if length <= match.end()):
+            if text[start : match.end()] in names and not text[start - 1 : start].isalnum():
+                yield text[start : match.end()]

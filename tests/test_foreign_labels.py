@@ -1,0 +1,74 @@
+"""A photo with labels in a form that we do not read is never taken as empty."""
+
+import json
+
+import numpy as np
+import pytest
+from making import coco_file, encoded, ground, save, shots_in, write_shot, write_shots
+
+import powerdata
+
+pytestmark = pytest.mark.usefixtures("cli")
+
+ROW = b"0 0.1 0.25 0.9 0.25 0.9 0.28\n"
+MASK = encoded(np.eye(120, 200, dtype=np.uint8), "PNG")
+LAYOUTS = {
+    "yolo": ("images/塔 b.jpg", "labels/塔 b.txt", ROW),
+    "yolo with lists": ("images/train/b.jpg", "labels/train/b.txt", ROW),
+    "darknet": ("b.jpg", "b.TXT", ROW),
+    "voc": ("JPEGImages/b.jpg", "Annotations/b.xml", b"<annotation><object/></annotation>"),
+    "voc masks": ("JPEGImages/b.jpg", "SegmentationClass/b.png", MASK),
+    "roboflow masks": ("b.jpg", "b_mask.png", MASK),
+    "masks beside the photos": ("b.jpg", "b.png", MASK),
+    "cvat": ("data/b.jpg", "annotations.xml", b'<annotations><image name="data/b.jpg"><box/></image></annotations>'),
+    "via": ("塔 b.jpg", "via.json", json.dumps({"x": {"filename": "塔 b.jpg", "regions": [1]}}).encode()),
+    "label studio": ("b.jpg", "project.json", b'[{"data": {"image": "/data/upload/1/1a2b3c4d-b.jpg"}}]'),
+    "supervisely": ("img/b.jpg", "ann/b.jpg.json", b'{"objects": [1]}'),
+    "csv": ("b.jpg", "_annotations.csv", "filename,class,xmin\r\nb.jpg,cable,5\r\n".encode("utf-16")),
+    "matlab": ("images/b.jpg", "truth/b.mat", b"MATLAB"),
+}
+
+
+def named_files(summary):
+    return [finding.file for finding in summary.findings if finding.code == "unknown-format"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_photo_is_no_negative_and_the_file_is_named(layout):
+    photo, file, content = LAYOUTS[layout]
+    write_shot("source/day1")
+    save(f"source/day2/{photo}", encoded(ground("b")))
+    save(f"source/day2/{file}", content)
+    save("source/day3/bare.jpg", encoded(ground("bare")))
+    save("source/day3/train.txt", b"bare.jpg\n")
+    save("source/day3/bare.xmp", b"<x/>")
+    assert named_files(powerdata.convert("source", unlabelled="empty")) == [f"day2/{file}"]
+    assert shots_in("dataset", "all") == {"day1/a", "day3/bare"}
+
+
+@pytest.mark.parametrize(
+    ("layout", "named"), [("yolo", ""), ("yolo", "images/train"), ("voc", ""), ("voc", "JPEGImages")]
+)
+def test_our_own_exports_give_no_negatives(layout, named):
+    powerdata.split(write_shots("shots", 4), output="first")
+    powerdata.export("first", format=layout, output="export")
+    with pytest.raises(powerdata.BadInput, match=r"clip\dx_\d+\.(txt|png)"):
+        powerdata.convert(f"export/{named}", unlabelled="empty")
+    write_shot("source")
+    assert powerdata.convert("source", f"export/{named}", unlabelled="empty").shots == 1
+
+
+def test_a_photo_that_its_labels_did_not_find_is_no_negative():
+    write_shot("source")
+    save("source/elsewhere/b.jpg", encoded(ground("b")))
+    save("source/coco.json", coco_file([{"bbox": [0, 0, 90, 4]}], "b.jpg"))
+    assert powerdata.convert("source", unlabelled="empty", skip_bad=True).shots == 1
+
+
+def test_another_flights_labels_do_not_count():
+    write_shot("source/day1")
+    for day in ("day2", "day3"):
+        save(f"source/{day}/images/b.jpg", encoded(ground(day)))
+    save("source/day2/labels/b.txt", ROW)
+    powerdata.convert("source", unlabelled="empty")
+    assert shots_in("dataset", "all") == {"day1/a", "day3/images/b"}

@@ -31,7 +31,7 @@ def in_8_bits(values: np.ndarray) -> Pixels:
         top = (values >> 8).astype(np.uint8)
         # Where both bytes are equal, the photo was widened from 8 bits.
         if high - low >= 2**14 or np.array_equal(top, values.astype(np.uint8)):
-            return top
+            return np.asarray(top)
     levels = values.astype(np.float64) if known is None else np.where(known, values, low).astype(np.float64)
     levels -= low
     levels /= high - low or 1

@@ -143,7 +143,8 @@ def _carried(earlier: Earlier, shots: Sequence[Shot], labels: list[str], reading
     for label in set(unused).intersection(label for label, number in earlier.declared if number == 0):
         if all(shape.label != label for shot in earlier.shots for shape in shot.shapes):
             heirs[label] = None
-    standing, renamed = {}, {}
+    standing: dict[str, Category] = {}
+    renamed: dict[str, Category] = {}
     for category in old.table:
         own = [label for label, name in old.names.items() if name == category.name] or [category.name]
         names = [after_renaming(heir, reading.rename) for label in own if (heir := heirs.get(label, label))]

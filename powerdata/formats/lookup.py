@@ -37,7 +37,7 @@ class Lookup:
                 address = unquote(given).rpartition("?d=")[2]
                 spellings += [address, re.sub(r"^[0-9a-f]{8}(-|__)", "", address.rpartition("/")[2])]
             for own in spellings:
-                for path in self._by_path(places, own, own.rpartition("/")[2], from_eiseg):
+                if path := next(self._by_path(places, own, own.rpartition("/")[2], from_eiseg), None):
                     return [path]
             return self._converted(places, given, from_eiseg)
         if entry.kind == "labelme" and (path := self._file(folder, given)):

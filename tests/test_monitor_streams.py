@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import numpy as np
 import psutil
 import pytest
@@ -94,7 +95,7 @@ def test_a_stream_that_the_model_does_not_get_to_is_a_fault(monitor, site, monke
 def test_a_decoder_that_dies_is_started_again_and_none_outlives_the_monitor(monitor, site, logged):
     def decoders():
         children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-        return [child for child in children if child.cmdline()[-1].endswith("camera.py")]
+        return [child for child in children if "powerdata.monitor.camera" in child.cmdline()]
 
     client = monitor(**streaming(site({"/": camera_of({"photo": photo_of(SAFE)})}).url))
     eventually(lambda: client.device()["seen"])
@@ -163,6 +164,14 @@ def test_a_streams_alarm_waits_for_the_disk_and_leaves_no_stray_pictures(monitor
 def test_a_mistyped_url_does_not_show_its_password(monitor, logged):
     client = monitor(**streaming("rtsp:/admin:secret@127.0.0.1/main"))
     assert "secret" not in eventually(lambda: client.device()["error"]) + logged.text
+
+
+def test_an_opencv_without_ffmpeg_is_named_as_the_cause(monitor, site, monkeypatch):
+    monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda backend: False)
+    server = site({"/": camera_of({"photo": photo_of(SAFE)}), "/a.flv": b"FLV\x01" + bytes(99)})
+    client = monitor(video_hosts=[server.host], **streaming(server.url))
+    assert "FFmpeg" in eventually(lambda: client.device()["error"])
+    assert "FFmpeg" in client.post_video(f"{server.url}/a.flv").json["error"]
 
 
 HOST = """

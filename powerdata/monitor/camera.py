@@ -1,4 +1,4 @@
-"""A camera or a network stream, read by a process of its own, which runs this file.
+"""A camera or a network stream, read by a process of its own, which runs this module.
 
 OpenCV and FFmpeg print what they fail to open, password and all, and can be silenced only for a whole process.
 A decoder that hangs or crashes there also leaves the monitor and the other cameras running.
@@ -15,6 +15,8 @@ from typing import IO, cast
 
 import cv2
 
+from powerdata.formats.video import require_ffmpeg, shown_frame
+
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 5.0
 _TIMEOUTS = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 10_000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 10_000]
 
@@ -23,13 +25,16 @@ class Camera:
     """Starts reading a URL or a camera's number, and passes on about `per_second` of its frames."""
 
     def __init__(self, source: str | int, per_second: float) -> None:
+        if isinstance(source, str):
+            require_ffmpeg()
         self._order = source, per_second
         # In a session of its own, it leaves Ctrl+C to the monitor.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__],
+            [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,
         )
 
@@ -60,8 +65,7 @@ def _receive(source: str | int, per_second: float) -> Iterator[cv2.typing.MatLik
             if time.monotonic() < due:
                 continue
             due = time.monotonic() + 1 / per_second
-            decoded, frame = capture.retrieve()
-            if decoded:
+            if (frame := shown_frame(capture)) is not None:
                 wait = _FIRST_WAIT
                 yield frame
         capture.release()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 
 from powerdata.errors import PowerdataError
-from powerdata.formats.video import frame_times, opened_video
+from powerdata.formats.video import frame_times, opened_video, shown_frame
 from powerdata.monitor.alarms import Origin
 from powerdata.monitor.camera import Camera
 from powerdata.monitor.events import EventTracker
@@ -22,7 +22,7 @@ from powerdata.monitor.watcher import Frame, Watcher
 from powerdata.monitor.web import reason_of
 from powerdata.progress import notify
 
-_POLL, _RETRY = 0.25, 2.0
+_POLL, _RETRY = 0.25, 1.0
 _OUTAGE = 4.0
 """Seconds without a frame, after which whoever is in the picture may be someone else."""
 _LONGEST_QUEUE = 10.0
@@ -85,7 +85,7 @@ class Stream:
                 self._drop(f"The stream cannot be opened: {reason_of(error)}. Check `stream` in the settings.")
             except (PowerdataError, cv2.error) as error:
                 self._drop(str(error))
-            self._closing.wait(_POLL if is_file_stream(self._source) else _RETRY)
+            self._closing.wait(_RETRY)
 
     def _receive(self) -> None:
         with self._fresh:
@@ -114,8 +114,7 @@ class Stream:
             for seconds in frame_times(capture, rate):
                 if self._closing.wait(start + seconds - time.monotonic()):
                     return
-                decoded, frame = capture.retrieve()
-                if decoded:
+                if (frame := shown_frame(capture)) is not None:
                     self._offer(_Read(frame, seconds, events, file))
         try:
             require_whole(seconds + 1 / rate, stated)

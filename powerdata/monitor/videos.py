@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from powerdata.errors import PowerdataError
-from powerdata.formats.video import frame_times, opened_video
+from powerdata.formats.video import frame_times, is_cut_short, opened_video, shown_frame
 from powerdata.monitor.alarms import Origin
 from powerdata.monitor.events import EventTracker
 from powerdata.monitor.refusal import Refusal, past_limit, require_pixels
@@ -115,8 +115,7 @@ def rgb_of(frame: cv2.typing.MatLike) -> Pixels:
 
 def require_whole(seconds: float, stated: float) -> None:
     """Refuse a video that ended after `seconds`, well before the length that its header states."""
-    # Some headers only estimate the length.
-    if seconds < 0.95 * stated - 0.5:
+    if is_cut_short(seconds, stated):
         raise PowerdataError(f"Only {seconds:.1f} of the video's {stated:.1f} seconds can be read. Copy it again.")
 
 
@@ -129,7 +128,8 @@ def _sampled(path: Path, per_second: float, limits: Limits) -> Frames:
         try:
             capture = stack.enter_context(opened_video(path))
         except PowerdataError:
-            raise Refusal(415, _NO_VIDEO) from None
+            lacking = "" if cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG) else " This OpenCV lacks FFmpeg."
+            raise Refusal(415, _NO_VIDEO + lacking) from None
         require_pixels(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), limits)
         rate = capture.get(cv2.CAP_PROP_FPS) or 25.0
         stated, last, seconds = capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate, -1, 0.0
@@ -138,8 +138,7 @@ def _sampled(path: Path, per_second: float, limits: Limits) -> Frames:
                 raise past_limit("The video is too long", limits, "video_seconds")
             # Containers round their clocks, some to the millisecond.
             if (slot := int((seconds + 0.001) * per_second)) > last:
-                decoded, frame = capture.retrieve()
-                if not decoded:
+                if (frame := shown_frame(capture)) is None:
                     raise Refusal(415, _NO_VIDEO)
                 last = slot
                 yield seconds, frame

@@ -1,102 +1,49 @@
-import json
+"""Reviews that each need an App of their own."""
+
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import time
 import urllib.error
-import urllib.parse
-import urllib.request
-from importlib.util import find_spec
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from browser import page  # noqa: F401
+from PIL import Image
+from reviewing import URI_VARIABLE, App, Reviewer, add_shape, built_shots, kinds, make_dataset, psutil, reviewing, until  # noqa: F401
 
 import powerdata
-from powerdata import photos
 from powerdata.curate.suspects import Suspect, write_suspects
 from powerdata.curate.verdicts import Verdict, read_verdicts, write_verdicts
-from powerdata.synthetic import write_aerial
-from powerdata.viewers import mongo
-
-
-@pytest.fixture
-def psutil(monkeypatch):
-    """Skips where FiftyOne, which brings psutil, or MongoDB is absent."""
-    if not find_spec("fiftyone"):
-        pytest.skip("FiftyOne is not installed")
-    monkeypatch.delenv(mongo.URI_VARIABLE, raising=False)
-    try:
-        mongo.find_mongod()
-    except powerdata.PowerdataError:
-        pytest.skip("mongod is not on PATH")
-    return pytest.importorskip("psutil")
+from powerdata.viewers.fiftyone import mongo
 
 
 @pytest.fixture
 def dataset(tmp_path):
-    first, second, *_ = write_aerial(tmp_path / "source", 6, size=(400, 240), frames=1)
-    (tmp_path / "source/twin").mkdir()
-    for file in (first, first.with_suffix(".json")):
-        shutil.copy(file, tmp_path / "source/twin")
-    file = second.with_suffix(".json")
-    labels = json.loads(file.read_text())
-    labels["shapes"].append({"label": "tower", "points": [[5, 5]], "shape_type": "point"})
-    file.write_text(json.dumps(labels))
-    powerdata.build(
-        tmp_path / "source", output=tmp_path / "线路 dataset", tile=256, copies=0, group_by="shot", workers=1
-    )
-    return powerdata.open_dataset(tmp_path / "线路 dataset")
+    return make_dataset(tmp_path)
 
 
-class App:
-    """Asks the App's server what its page asks."""
+@pytest.fixture
+def named_server(psutil, tmp_path, monkeypatch):
+    """A client of a MongoDB of the user's own on loopback, which FIFTYONE_DATABASE_URI names."""
+    import pymongo
 
-    def __init__(self, url):
-        self.origin, _, self.name = url.partition("/datasets/")
-
-    def ask(self, path, body=None, method=None, **headers):
-        data = body and json.dumps({"dataset": self.name, "view": [], **body}).encode()
-        headers["Content-Type"] = "application/json"
-        request = urllib.request.Request(self.origin + path, data, headers, method=method)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
-            return answer.read()
-
-    def graphql(self, query):
-        return json.loads(self.ask("/graphql", {"query": query}))["data"]
-
-    def samples(self):
-        query = 'query { samples(dataset: "%s", view: [], first: 200, paginationData: false) { %s } }'
-        nodes = "... on SampleItemStrConnection { edges { node { ... on ImageSample { sample } } } }"
-        return [edge["node"]["sample"] for edge in self.graphql(query % (self.name, nodes))["samples"]["edges"]]
-
-    def of(self, shot):
-        return [sample for sample in self.samples() if sample["shot"] == shot]
-
-    def tag(self, sample, name, on=True, **more):
-        self.ask("/tag", {"sample_ids": [sample["_id"]], "changes": {name: on}, **more})
-
-    def picture(self, path):
-        return photos.decode(self.ask(f"/media?filepath={urllib.parse.quote(path)}"))
-
-
-def kinds(root):
-    return {(verdict.shot, verdict.kind) for verdict in read_verdicts(root)}
-
-
-def built_shots(root):
-    powerdata.build(root, workers=1)
-    return {shot for image in powerdata.open_dataset(root).coco().images for shot in image.shots}
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (tmp_path / "mongo").mkdir()
+    command = ["mongod", "--dbpath", tmp_path / "mongo", "--bind_ip", "127.0.0.1", "--port", str(port)]
+    command += ["--nounixsocket"] * (sys.platform != "win32")
+    monkeypatch.setenv(URI_VARIABLE, f"mongodb://127.0.0.1:{port}")
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as mongod:
+        try:
+            with pymongo.MongoClient(os.environ[URI_VARIABLE], serverSelectionTimeoutMS=120_000) as client:
+                client.admin.command("ping")
+                yield client
+        finally:
+            mongod.kill()
 
 
 def ended(psutil, processes):
@@ -111,30 +58,13 @@ def ended(psutil, processes):
 
 def test_a_sample_tagged_in_chromium_is_gone_from_the_next_build_even_after_a_kill(psutil, dataset, page, tmp_path):
     (tmp_path / "temp").mkdir()
-    command = [sys.executable, "-c", "from powerdata_cli.main import main; main()", "review", dataset.root]
-    environment = os.environ | {"TMPDIR": str(tmp_path / "temp")}
-    with subprocess.Popen([*command, "--no-browser", "--port", "0"], stderr=subprocess.PIPE, env=environment) as ours:
-        try:
-            url = next(line for line in ours.stderr if b"http://" in line).split()[-1].decode()
-            started = psutil.Process(ours.pid).children(recursive=True)
-            listening = [each for process in started for each in process.net_connections() if each.status == "LISTEN"]
-            assert [each.laddr.ip for each in listening] == ["127.0.0.1"] * 2
-            assert App(url).graphql("query { doNotTrack }") == {"doNotTrack": True}
-
-            page.route(lambda address: not address.startswith(App(url).origin), lambda route: route.abort())
-            page.set_default_timeout(90_000)
-            page.goto(url)
-            page.get_by_role("button", name="Dismiss").click()
-            page.locator("[data-cy=looker] canvas").first.hover()
-            page.locator("[data-cy=looker]").first.click(position={"x": 19, "y": 19})
-            page.locator("[data-cy=action-tag-sample-labels]").click()
-            page.locator("[data-cy=tagger-switch-sample]").click()
-            page.locator("[data-cy=sample-tag-input]").fill("reject")
-            page.keyboard.press("Enter")
-            with page.expect_response("**/tag"):
-                page.locator("[data-cy=button-Apply]").click()
-        finally:
-            ours.kill()
+    with reviewing(dataset.root, "--no-browser", environment=os.environ | {"TMPDIR": str(tmp_path / "temp")}) as app:
+        started = psutil.Process(app.process.pid).children(recursive=True)
+        assert app.graphql("query { doNotTrack }") == {"doNotTrack": True}
+        reviewer = Reviewer(page, app)
+        reviewer.select(0)
+        reviewer.tag("reject")
+    assert reviewer.sees("The review has ended", "status")
     assert kinds(dataset.root) == {(min(dataset.shots), "reject")}
     until(lambda: ended(psutil, started))
     assert not list((tmp_path / "temp").glob("powerdata-*"))
@@ -163,11 +93,10 @@ def test_tags_on_tiles_apply_to_shots_spare_other_verdicts_and_survive_a_crash_o
         app.tag(app.of(bad.id)[1], "relabel", False)
         app.tag(app.of(bad.id)[0], "reject")
         assert [(tile["tags"], tile["verdict"]) for tile in app.of(bad.id)] == [(["reject"], ["reject"])] * 2
-        app.tag(app.of(wrong.id)[0], "reject", target_labels=True, label_fields=["polygons"])
-        app.tag(next(sample for sample in app.samples() if " + " in sample["shot"]), "reject")
+        app.tag(app.of(wrong.id)[0], "relabel")
         assert app.picture(app.of(bad.id)[0]["mask"]["mask_path"]).shape == (256, 256, 3)
 
-        (server,) = [each for each in psutil.Process().children() if "review_server" in " ".join(each.cmdline())]
+        (server,) = [each for each in psutil.Process().children() if "fiftyone.server" in " ".join(each.cmdline())]
         started.extend(server.children(recursive=True))
         server.kill()
 
@@ -179,9 +108,7 @@ def test_tags_on_tiles_apply_to_shots_spare_other_verdicts_and_survive_a_crash_o
     assert built_shots(dataset.root) == dataset.shots.keys() - {shot for shot, _ in expected}
 
 
-def test_a_copy_without_sources_is_reviewed_on_a_named_server_and_carried_back(psutil, dataset, tmp_path, monkeypatch):
-    import pymongo
-
+def test_a_copy_without_sources_is_reviewed_on_a_named_server_and_carried_back(named_server, psutil, dataset, tmp_path):
     first, second, gone, *_ = dataset.shots.values()
     copy = shutil.copytree(dataset.root, tmp_path / "far/away/copy")
     write_verdicts(copy, [Verdict(gone.photo.digest, "reject", gone.id)])
@@ -204,26 +131,82 @@ def test_a_copy_without_sources_is_reviewed_on_a_named_server_and_carried_back(p
         assert np.abs(app.picture(sample["filepath"]).astype(int) - dataset.pixels(second)).mean() < 3
         assert app.picture(sample["mask"]["mask_path"]).any()
         assert app.picture(shown[gone.id]["thumbnail"]).shape == (240, 400, 3)
-        with pytest.raises(urllib.error.HTTPError, match="400"):
-            app.ask("/fiftyone", Host="example.test")
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            app.ask(f"/dataset/{app.name}/sample/{sample['_id']}", {"polygons": None}, "PATCH")
         app.tag(sample, "relabel")
-        # Deleting a sample in the App must not count as taking its tag away.
-        (collection,) = [name for name in database.list_collection_names() if name.startswith("samples.")]
-        assert database[collection].delete_one({"shot": gone.id}).deleted_count
+        assert set(database.datasets.distinct("name")) == {"theirs", app.name}
+        assert not [each for each in psutil.Process().children(recursive=True) if "--keyFile" in each.cmdline()]
+        with pytest.raises(urllib.error.HTTPError, match="409"):
+            app.ask("/tag", {"dataset": "theirs", "changes": {"reject": True}})
 
-    with mongo.database() as uri, pymongo.MongoClient(uri) as client:
-        monkeypatch.setenv(mongo.URI_VARIABLE, uri)
-        database = client.fiftyone
-        result = powerdata.review(copy, port=0, browser=False, while_open=work)
-        assert database.datasets.count_documents({}) == 0
+    # FiftyOne itself would clear out a dataset that is not persistent.
+    theirs = "import fiftyone as fo, os; fo.Dataset('theirs').add_sample(fo.Sample('a.jpg')); os._exit(0)"
+    subprocess.run([sys.executable, "-c", theirs], env=os.environ | {"FIFTYONE_DO_NOT_TRACK": "true"}, check=True)
+    database = named_server.fiftyone
+    collections = {name for name in database.list_collection_names() if name.startswith("samples.")}
+    result = powerdata.review(copy, port=0, browser=False, while_open=work)
+    assert database.datasets.distinct("name") == ["theirs"]
+    assert {name for name in database.list_collection_names() if name.startswith("samples.")} == collections
     assert (result.reject, result.relabel, result.needs_build) == ([gone.id], [second.id], True)
     assert not (tmp_path / "far/away/source").exists()
 
     write_verdicts(dataset.root, [Verdict(first.photo.digest, "reject", first.id)])
     merged = powerdata.review(dataset.root, merge=copy)
     assert (merged.reject, merged.relabel) == ([first.id, gone.id], [second.id])
+
+
+def test_a_tag_holds_through_changes_made_before_it_and_lapses_with_one_made_after(psutil, tmp_path):
+    dataset = make_dataset(tmp_path, 9)
+    _, before, during, resaved, renamed, after, withdrawn, twice, *_ = dataset.shots.values()
+    photo = {shot.id: dataset.photo_file(shot) for shot in dataset.shots.values()}
+    for shot in (before, withdrawn, twice):
+        add_shape(photo[shot.id])
+    Image.open(photo[resaved.id]).copy().save(photo[resaved.id], quality=70)
+
+    def work(url):
+        app = App(url)
+        for shot in (during, renamed, twice):
+            add_shape(photo[shot.id])
+        for file in (photo[renamed.id], photo[renamed.id].with_suffix(".json")):
+            file.rename(file.with_stem("new name"))
+        labels = photo[renamed.id].with_name("new name.json")
+        labels.write_text(labels.read_text().replace(photo[renamed.id].stem, "new name"))
+        tagged = [app.of(shot.id)[0] for shot in (before, during, resaved, renamed, after, withdrawn, twice)]
+        with ThreadPoolExecutor(len(tagged)) as pool:
+            list(pool.map(lambda sample: app.tag(sample, "relabel"), tagged))
+        assert sum(sample["tags"] == ["relabel"] for sample in app.samples()) == len(tagged)
+        app.tag(app.of(withdrawn.id)[0], "relabel", False)
+        assert photo[before.id] in powerdata.annotate(dataset.root, list_only=True).relabel
+        add_shape(photo[after.id])
+
+    powerdata.review(dataset.root, port=0, browser=False, while_open=work)
+    powerdata.build(dataset.root, workers=1)
+    left_out = {shot for shot, status in powerdata.open_dataset(dataset.root).status.items() if status != "ok"}
+    assert left_out == {before.id, during.id, resaved.id, "new name", twice.id}
+    assert withdrawn.id not in {verdict.shot for verdict in read_verdicts(dataset.root)}
+
+
+def test_a_replaced_photo_and_a_build_are_said_on_the_page_and_never_put_other_pixels_under_the_labels(
+    psutil, dataset, page
+):
+    _, replaced, other, *_ = dataset.shots.values()
+    old, file = dataset.pixels(replaced), dataset.photo_file(replaced)
+    new = np.ascontiguousarray(old[::-1])
+    with reviewing(dataset.root, "--no-browser") as app:
+        reviewer, (sample,) = Reviewer(page, app), app.of(replaced.id)
+        Image.fromarray(new).save(file)
+        assert np.abs(app.picture(sample["filepath"]).astype(int) - old).mean() < 3
+        assert reviewer.sees(f"1 shot changed since the build: {replaced.id}.", "status")
+
+        add_shape(file)
+        reviewer.select(1)
+        reviewer.tag("reject")
+        assert reviewer.sees(f"Nothing was stored. {replaced.id}: replaced", "alert")
+
+        powerdata.build(dataset.root, workers=1)
+        assert reviewer.sees("The dataset was built again", "status")
+        for path in (sample["filepath"], sample["thumbnail"]):
+            assert np.median(app.picture(path)) == 96
+        app.tag(app.of(other.id)[0], "reject")
+    assert kinds(dataset.root) == {(other.id, "reject")}
 
 
 def test_a_port_in_use_is_named(psutil, dataset, cli):
@@ -239,7 +222,7 @@ def test_mongodb_is_the_named_one_else_the_bundled_one_else_the_one_on_path(tmp_
     (info / "METADATA").write_text("Name: fiftyone-db\nVersion: 1\n")
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.delenv(mongo.URI_VARIABLE, raising=False)
+    monkeypatch.delenv(URI_VARIABLE, raising=False)
     with pytest.raises(powerdata.PowerdataError, match="conda-forge mongodb"):
         mongo.find_mongod()
     for program in (tmp_path / "bin/mongod", tmp_path / "site/fiftyone/db/bin/mongod"):
@@ -249,5 +232,5 @@ def test_mongodb_is_the_named_one_else_the_bundled_one_else_the_one_on_path(tmp_
         assert Path(mongo.find_mongod()) == program
     with pytest.raises(powerdata.PowerdataError, match=r"did not start\.\s+this processor lacks AVX"), mongo.database():
         pass
-    monkeypatch.setenv(mongo.URI_VARIABLE, "mongodb://127.0.0.1:1")
+    monkeypatch.setenv(URI_VARIABLE, "mongodb://127.0.0.1:1")
     assert mongo.find_mongod() is None

@@ -4,13 +4,14 @@ The App runs in a process of its own. FiftyOne takes its database from the envir
 a review apart from any other use of FiftyOne in the calling program.
 """
 
+import os
 import queue
 import tempfile
 import threading
 import time
 import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -19,11 +20,12 @@ from typing import IO, Literal
 import msgspec
 
 from powerdata.curate import verdicts
-from powerdata.errors import PowerdataError, UsageError, missing_extra
-from powerdata.files import PathLike, read_stored
+from powerdata.errors import Busy, PowerdataError, UsageError, missing_extra
+from powerdata.files import PathLike
 from powerdata.pipeline.dataset import Dataset, open_dataset
 from powerdata.progress import notify
-from powerdata.viewers.mongo import find_mongod
+from powerdata.viewers.fiftyone.mongo import find_mongod
+from powerdata.viewers.merging import merge_verdicts
 from powerdata.viewers.processes import last_words, module_process
 
 
@@ -35,6 +37,8 @@ class Reviewed(msgspec.Struct):
     relabel: list[str]
     needs_build: bool
     """Whether the dataset's images and lists lag behind its verdicts."""
+    unmatched: list[str] = []
+    """The shots whose verdicts `merge` left out, because the dataset has no such photo or no longer those labels."""
 
 
 class Message(msgspec.Struct):
@@ -55,33 +59,39 @@ def review(
 ) -> Reviewed:
     """Serve a dataset in the FiftyOne App on 127.0.0.1, and store the tags `reject` and `relabel` as they are given.
 
-    The review lasts until Ctrl+C or, where `while_open` is given, until that returns; it gets the App's address.
+    The review lasts until Ctrl+C or, where `while_open` is given, until that returns. It gets the App's address,
+    which holds the review's secret.
     With `merge`, the verdicts of a copy of the dataset are added instead, and no App is opened.
     """
     if port is not None and not 0 <= port <= 65535:
         raise UsageError(f"There is no port {port}: a port is from 0 (any free one) to 65535.")
     opened = open_dataset(dataset)
-    standing = verdicts.read_verdicts(opened.root)
     if merge is not None:
-        verdicts.write_verdicts(opened.root, standing + _verdicts_of(Path(merge)))
-        return _outcome(opened)
-    with suppress(KeyboardInterrupt), _app(opened.root, tiles, port) as (url, process):
+        unmatched = merge_verdicts(opened, Path(merge))
+        return msgspec.structs.replace(_outcome(opened), unmatched=unmatched)
+    with suppress(KeyboardInterrupt), _app(opened.root, tiles, port) as (url, process), ExitStack() as stack:
         notify(f"The App is at {url}\nTag samples `reject` or `relabel`; each tag is saved at once. Ctrl+C ends this.")
         if browser:
-            # A text-mode browser would not return before it is closed.
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            stack.enter_context(_browser_at(url))
         if while_open:
             while_open(url)
         while not while_open and process.poll() is None:
             time.sleep(0.2)
+    # It may have been built meanwhile.
+    with suppress(Busy):
+        opened = open_dataset(opened.root)
     return _outcome(opened)
 
 
-def _verdicts_of(path: Path) -> list[verdicts.Verdict]:
-    file = path / verdicts.FILE_NAME if path.is_dir() else path
-    if not file.is_file():
-        raise PowerdataError(f"{file}: there is no such file.\nName a reviewed dataset or its {verdicts.FILE_NAME}.")
-    return read_stored(file, verdicts.Verdicts, verdicts.FORMAT_VERSION).verdicts
+@contextmanager
+def _browser_at(url: str) -> Iterator[None]:
+    """Send the web browser to `url` by way of a private file, since every account can read its command line."""
+    with tempfile.TemporaryDirectory(prefix="powerdata-review-", ignore_cleanup_errors=True) as folder:
+        page = Path(folder, "review.html")
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={url}">')
+        # A text-mode browser would not return before it is closed.
+        threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
+        yield
 
 
 def _outcome(dataset: Dataset) -> Reviewed:
@@ -100,15 +110,14 @@ def _app(root: Path, tiles: bool, port: int | None) -> Iterator[tuple[str, "Pope
         raise missing_extra("review")
     find_mongod()
     # Better to fail now than at the first tag.
-    tempfile.TemporaryFile(dir=root).close()
+    with verdicts.editing_verdicts(root):
+        if not os.access(root, os.W_OK):
+            raise PowerdataError(f"{root}: the dataset is read-only, so no tag could be stored.\nReview a copy of it.")
     notify("Starting FiftyOne...")
     said: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-    with (
-        tempfile.TemporaryDirectory(prefix="powerdata-review-", ignore_cleanup_errors=True) as scratch,
-        tempfile.TemporaryFile() as log,
-    ):
-        arguments = [str(root.resolve()), scratch, "tiles" if tiles else "shots", "" if port is None else str(port)]
-        process = module_process("powerdata.viewers.review_server", *arguments, stdout=PIPE, stderr=log)
+    with tempfile.TemporaryFile() as log:
+        arguments = [str(root.resolve()), "tiles" if tiles else "shots", "" if port is None else str(port)]
+        process = module_process("powerdata.viewers.fiftyone.server", *arguments, stdout=PIPE, stderr=log)
         assert process.stdin and process.stdout
         listener = threading.Thread(target=_listen, args=(process.stdout, said), daemon=True)
         listener.start()

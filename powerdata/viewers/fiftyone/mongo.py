@@ -1,6 +1,7 @@
 """The MongoDB that FiftyOne needs. One that we start lives in a temporary folder and ends with the review."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
+from pathlib import Path
 
 from powerdata.errors import PowerdataError
 from powerdata.viewers.processes import LOOPBACK, last_words, module_process, when_released
@@ -38,20 +40,25 @@ def find_mongod() -> str | None:
 
 @contextmanager
 def database() -> Iterator[str]:
-    """Yield the URI of a running MongoDB."""
+    """Yield the URI of a running MongoDB. That of one that we start holds its password."""
     program = find_mongod()
     if program is None:
         yield os.environ[URI_VARIABLE]
         return
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
-    with tempfile.TemporaryFile() as log, module_process(__name__, program, str(port), stderr=log) as keeper:
+    with (
+        tempfile.TemporaryFile() as log,
+        module_process(__name__, program, str(port), stdout=subprocess.PIPE, stderr=log) as keeper,
+    ):
+        assert keeper.stdout
+        key = keeper.stdout.readline().decode().strip()
         deadline = time.monotonic() + _START_SECONDS
         while not _listens(port):
             if keeper.poll() is not None or time.monotonic() > deadline:
                 raise PowerdataError(f"{program}: MongoDB did not start.\n{last_words(log)}{_INSTALL}")
             time.sleep(0.1)
-        yield f"mongodb://{LOOPBACK}:{port}"
+        yield f"mongodb://__system:{key}@{LOOPBACK}:{port}/?authSource=local"
 
 
 def _listens(port: int) -> bool:
@@ -60,9 +67,15 @@ def _listens(port: int) -> bool:
 
 
 def _keep(program: str, port: str) -> None:
-    """Run mongod until our standard input closes, which it does however the process that started us ends."""
+    """Print a new password, and run mongod until our standard input closes, as it does however our parent ends."""
     with tempfile.TemporaryDirectory(prefix="powerdata-mongo-") as folder:
+        # A key file is the password of the user `__system` from the start. A first user could be made by anyone.
+        key, key_file = secrets.token_hex(32), Path(folder, "key")
+        key_file.touch(0o600)
+        key_file.write_text(key)
+        print(key, flush=True)
         command = [program, "--dbpath", folder, "--bind_ip", LOOPBACK, "--port", port, "--quiet"]
+        command += ["--keyFile", str(key_file), "--setParameter", "enableLocalhostAuthBypass=0"]
         command += ["--wiredTigerCacheSizeGB", "1"] + ["--nounixsocket"] * (sys.platform != "win32")
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr) as mongod:
             # Its data is thrown away, so an orderly shutdown would only make the user wait.

@@ -1,6 +1,5 @@
 """A dataset as FiftyOne samples, with its fields and saved views. Only the App's process imports this."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,9 +13,9 @@ from powerdata.geometry.raster import rings_of
 from powerdata.pipeline.cleaning import duplicates
 from powerdata.pipeline.dataset import Dataset
 from powerdata.shots import Shot
+from powerdata.viewers.fiftyone.media import Media
+from powerdata.viewers.fiftyone.tags import TAGS
 from powerdata.viewers.overlay import IGNORED, colour_of
-from powerdata.viewers.review_media import Media, fits_the_app
-from powerdata.viewers.review_tags import TAGS
 
 Fields = dict[str, Any]
 
@@ -67,10 +66,9 @@ def _entries(dataset: Dataset, media: Media, tiles: bool) -> Iterator[tuple[Sequ
         names = {category.id: category.name for category in coco.categories}
         annotations = coco.by_image()
         for image in sorted(coco.images, key=lambda image: image.augmented):
-            shots, file = sorted(set(image.shots)), dataset.image_path(image)
-            path = os.path.abspath(file) if fits_the_app(file) else media.copy(file)
+            shots, path = sorted(set(image.shots)), media.image(image)
             objects = ((names[each.category_id], each.segmentation, each.iscrowd) for each in annotations[image.id])
-            mask = media.copy(dataset.mask_path(image)) if media.lines else None
+            mask = media.image_mask(image) if media.lines else None
             fields = _picture(path, path, mask, objects, image.width, image.height) | {"augmented": image.augmented}
             if len(shots) > 1:
                 yield shots, fields | {"shot": " + ".join(shots), "split": "train", "status": "ok"}

@@ -1,0 +1,101 @@
+"""What has become of a dataset's shots since they were built, and since the review opened."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from powerdata.errors import Busy
+from powerdata.formats.cache import Cache, Remembered
+from powerdata.pipeline import state
+from powerdata.pipeline.dataset import Dataset, absolute, open_dataset
+from powerdata.pipeline.intake import Intake, take_in
+from powerdata.pipeline.recipe import with_paths
+from powerdata.pipeline.split_findings import some
+from powerdata.progress import counted
+from powerdata.shots import Shot
+
+
+class Changes:
+    """Follows the dataset that the App shows through later builds and through edits of its sources."""
+
+    def __init__(self, shown: Dataset) -> None:
+        self.shown = self.built = shown
+        self.shots: list[Shot] = []
+        """The shots that a build would read now."""
+        self.now: dict[str, Shot] = {}
+        """The one of them that each shown shot has become, by the shown shot's id."""
+        self._cache = Cache(
+            lambda read, paths, _: map(read, paths), state.load(shown.root, state.READ_CACHE, Remembered)
+        )
+        self._built_at = _stamp(shown.root / state.CATALOG)
+        self._stamps: dict[str, object] = {}
+
+    def look(self) -> None:
+        """Read again whatever was written since the last look."""
+        if (stamp := _stamp(self.shown.root / state.CATALOG)) != self._built_at:
+            with suppress(Busy):
+                self.built, self._built_at, self._stamps = open_dataset(self.shown.root), stamp, {}
+        # Stamps are taken before the files are read, so that an edit in between is seen at the next look.
+        stamps = {path: _stamp(path) for path in self._stamps}
+        if not stamps or stamps != self._stamps:
+            intake = self._read_sources()
+            self._follow(intake.shots)
+            self._stamps = dict.fromkeys(_files_of(intake)) | stamps
+
+    def versions(self, name: str) -> list[Shot]:
+        """Return a shown shot as it is in the sources now and, if it is there, as the last build has it."""
+        now = self.now[name]
+        built = self.built.shots_as_read.get(now.id) or self.built.shots_as_read.get(name)
+        is_same = built and built.photo.digest in (now.photo.digest, self.shown.shots[name].photo.digest)
+        return [now, built] if built and is_same else [now]
+
+    def notices(self) -> list[str]:
+        """Return what the App's page must say about how it lags behind."""
+        if (self.built.fingerprint, self.built.status) != (self.shown.fingerprint, self.shown.status):
+            return ["The dataset was built again after this review began. Start the review again to see it as it is."]
+        changed = [
+            name
+            for name, shot in self.shown.shots.items()
+            if not (now := self.now.get(name)) or (now.photo.digest, now.labels) != (shot.photo.digest, shot.labels)
+        ]
+        if not changed:
+            return []
+        cause = f"The photo or the labels of {counted(len(changed), 'shot')} changed since the build: {some(changed)}."
+        return [f"{cause} You see what was built. To see the change, run `powerdata build` and start the review again."]
+
+    def _read_sources(self) -> Intake:
+        built = self.built
+        reading = with_paths(built.recipe, lambda path: absolute(path, built.root)).reading
+        stored = dict(zip(built.sources, built.catalog.sources, strict=True))
+        return take_in(stored, [], reading, self._cache, {})
+
+    def _follow(self, shots: list[Shot]) -> None:
+        """Find each shown shot among those of the sources."""
+        self.shots = shots
+        by_id, by_photo = {shot.id: shot for shot in self.shots}, {shot.photo.digest: shot for shot in self.shots}
+        shown = {(name, shot.photo.digest) for name, shot in self.shown.shots.items()}
+        self.now = {}
+        for name, shot in self.shown.shots.items():
+            namesake, holder = by_id.get(name), by_photo.get(shot.photo.digest)
+            # A photo that was saved again has other bytes, but its name and its labels.
+            saved_again = namesake and not holder and shot.shapes and namesake.labels == shot.labels
+            if namesake and (namesake.photo.digest == shot.photo.digest or saved_again):
+                self.now[name] = namesake
+            # A renamed shot is found by its photo, but a deleted copy is not the copy that stayed.
+            elif holder and (holder.id, holder.photo.digest) not in shown:
+                self.now[name] = holder
+
+
+def _files_of(intake: Intake) -> set[str]:
+    """Return the shots' files, and their folders, which change when a file is added."""
+    names = ((shot.source, name) for shot in intake.shots for name in (shot.photo_path, shot.annotation_path) if name)
+    files = {intake.path_of(source, name) for source, name in names}
+    return {*files, *map(os.path.dirname, files), *intake.paths}
+
+
+def _stamp(path: str | Path) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

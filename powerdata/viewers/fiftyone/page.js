@@ -1,0 +1,80 @@
+// Runs in FiftyOne's page before the App does. It shows refusals and notices, and takes away what cannot be stored.
+(() => {
+  const POLL_MILLISECONDS = 1500;
+  const ENDED = "The review has ended or cannot be reached, so no tag can be given. Those shown are stored.";
+  const NOT_STORED = ["Annotate", "CreateNewField", "EditCustomColors", "EditLabels", "EditSavedViews",
+    "EditWorkspaces", "ManageSchema", "ModifySidebarGroup"];
+
+  // The App puts `proxy` before the path of each of its requests.
+  const base = `/${location.pathname.split("/")[1]}`;
+  const address = new URL(location);
+  address.searchParams.set("proxy", base);
+  history.replaceState(null, "", address);
+
+  addEventListener("DOMContentLoaded", () => {
+    for (const name of NOT_STORED) {
+      Object.assign(window.__fos__.SESSION_DEFAULT[`can${name}`], { enabled: false, message: "A review keeps only tags." });
+    }
+  });
+
+  const press = (selector) => document.querySelector(selector)?.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+
+  let cramped = innerWidth < 700;
+  new MutationObserver(() => {
+    // On a narrow screen the sidebar leaves no room for the pictures, nor for the button that hides it.
+    if (cramped && press("[data-cy=action-toggle-sidebar]") !== undefined) cramped = false;
+    // In an opened sample the tagger starts on its labels, and the verdict is folded up to a count.
+    if (document.querySelector("[data-cy=label-tag-input]")) press("[data-cy=tagger-switch-sample]");
+    press("#modal [data-cy=verdict-field] [data-testid=KeyboardArrowDownIcon]");
+  }).observe(document.body, { childList: true, subtree: true });
+
+  const box = document.body.appendChild(Object.assign(document.createElement("div"), { id: "review-notices" }));
+  const [refusals, notices] = ["alert", "status"].map((role) =>
+    box.appendChild(Object.assign(document.createElement("div"), { role })));
+
+  function say(place, texts) {
+    if (place.dataset.said === JSON.stringify(texts)) return;
+    place.dataset.said = JSON.stringify(texts);
+    place.replaceChildren(...texts.map((text) => {
+      const line = Object.assign(document.createElement("p"), { textContent: text.replaceAll("`", "") });
+      line.append(Object.assign(document.createElement("button"), { textContent: "Close", onclick: () => line.remove() }));
+      return line;
+    }));
+  }
+
+  // The App redraws the tags that it gives itself. For those of another tab or command it must be told to.
+  let drawn, tagging;
+
+  const send = window.fetch;
+  window.fetch = async (target, options) => {
+    if (target !== `${location.origin}${base}/tag`) return send(target, options);
+    say(refusals, []);
+    tagging = true;
+    const answer = await send(target, options).catch(() => new Response(ENDED, { status: 503 }));
+    const text = await answer.text();
+    tagging = false;
+    if (answer.ok) {
+      if (JSON.parse(text).revision === drawn + 1) drawn += 1;
+      return new Response(text, answer);
+    }
+    say(refusals, [text]);
+    // An error would leave the tagger waiting for ever.
+    return Response.json({ samples: [] });
+  };
+
+  async function poll() {
+    try {
+      const news = await (await send(`${base}/news`)).json();
+      say(notices, news.notices);
+      drawn ??= news.revision;
+      if (!tagging && news.revision > drawn) {
+        drawn = news.revision;
+        press("[data-cy=refresh-fo]");
+      }
+    } catch {
+      say(notices, [ENDED]);
+    }
+    setTimeout(poll, POLL_MILLISECONDS);
+  }
+  poll();
+})();

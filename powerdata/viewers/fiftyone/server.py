@@ -1,0 +1,154 @@
+"""The process that serves the FiftyOne App. It reports to `review` on standard output, one `Message` a line."""
+
+import _thread
+import asyncio
+import logging
+import os
+import re
+import secrets
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from powerdata.errors import PowerdataError
+from powerdata.pipeline.dataset import reading_dataset
+from powerdata.progress import log
+from powerdata.viewers.fiftyone import mongo
+from powerdata.viewers.fiftyone.changes import Changes
+from powerdata.viewers.fiftyone.media import Media
+from powerdata.viewers.fiftyone.tags import TagKeeper
+from powerdata.viewers.processes import LOOPBACK, when_released
+from powerdata.viewers.review import Message
+
+DEFAULT_PORT = 5151
+
+_SYNC_SECONDS = 1.0
+
+
+class Channel(logging.Handler):
+    """Takes standard output for our messages; whatever FiftyOne prints there goes to the log instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pipe = os.dup(1)
+        os.dup2(2, 1)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(Message("notice", record.getMessage()))
+
+    def send(self, message: Message) -> None:
+        # Nobody listens once `review` has been killed, and the database must be cleared all the same.
+        with suppress(OSError):
+            os.write(self.pipe, msgspec.json.encode(message) + b"\n")
+
+
+def _bind(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, DEFAULT_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return socket.create_server((LOOPBACK, 0))
+        cause = os.strerror(error.errno or 0)
+        raise PowerdataError(f"Port {port} cannot be used: {cause}.\nName another with --port.") from None
+
+
+@contextmanager
+def _samples(root: Path) -> Iterator[Any]:
+    """Yield an empty FiftyOne dataset that lasts for this review."""
+    from pymongo.errors import PyMongoError
+
+    shared = mongo.find_mongod() is None
+    with mongo.database() as uri:
+        os.environ.pop("FIFTYONE_PRIVATE_DATABASE_PORT", None)
+        os.environ.update({mongo.URI_VARIABLE: uri, "FIFTYONE_DO_NOT_TRACK": "true", "FIFTYONE_SERVER": "1"})
+        name = "-".join(re.findall("[a-z0-9]+", root.name.lower()))[:60] or "dataset"
+        try:
+            import fiftyone as fo
+
+            samples = fo.Dataset(f"{name}-review-{secrets.token_hex(4)}" if shared else name)
+        except (ConnectionError, PyMongoError, RuntimeError, ValueError) as error:
+            cure = f"Check {mongo.URI_VARIABLE} and its server, or unset it." if shared else "Install a newer MongoDB."
+            raise PowerdataError(f"FiftyOne cannot use its MongoDB: {error}\n{cure}") from None
+        try:
+            yield samples
+        finally:
+            if shared:
+                samples.delete()
+
+
+def _start_app(listener: socket.socket, site: Any) -> tuple[str, threading.Thread]:
+    from fiftyone.server.events import set_port
+    from hypercorn.asyncio import serve
+    from hypercorn.config import Config
+
+    port = listener.getsockname()[1]
+    set_port(port)
+    config = Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    serving = serve(site, config, shutdown_trigger=asyncio.Event().wait, mode="asgi")
+    thread = threading.Thread(target=asyncio.run, args=(serving,), daemon=True)
+    thread.start()
+    return f"http://{LOOPBACK}:{port}{site.home}", thread
+
+
+def _keep_in_step(keeper: TagKeeper, released: threading.Event, app: threading.Thread) -> None:
+    """Sync until released: each second, or less often where looking at all the sources is slow."""
+    took = 0.0
+    while not released.wait(max(_SYNC_SECONDS, 3 * took)):
+        if not app.is_alive():
+            raise RuntimeError("the web server has stopped")
+        start = time.monotonic()
+        keeper.sync()
+        took = time.monotonic() - start
+
+
+def _serve(root: Path, tiles: bool, port: int | None, channel: Channel) -> None:
+    ready, released = threading.Event(), threading.Event()
+    # A shell's background job inherits an ignored SIGINT, which would leave `interrupt_main` without effect.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    when_released(lambda: released.set() if ready.is_set() else _thread.interrupt_main())
+    listener = _bind(port)
+    with _samples(root) as samples:
+        from bson import ObjectId
+
+        from powerdata.viewers.fiftyone.samples import fill
+        from powerdata.viewers.fiftyone.site import Site
+
+        with reading_dataset(root) as dataset:
+            media, changes = Media(dataset), Changes(dataset)
+            shot_of = {ObjectId(sample): shot for sample, shot in fill(samples, dataset, media, tiles).items()}
+        keeper = TagKeeper(changes, samples._sample_collection, shot_of)
+        keeper.sync()
+        url, app = _start_app(listener, Site(samples.name, media, keeper))
+        ready.set()
+        channel.send(Message("url", url))
+        _keep_in_step(keeper, released, app)
+
+
+def main(root: str, kind: str, port: str) -> None:
+    channel = Channel()
+    log.addHandler(channel)
+    log.setLevel(logging.INFO)
+    code = 0
+    try:
+        with suppress(KeyboardInterrupt):
+            _serve(Path(root), kind == "tiles", int(port) if port else None, channel)
+    except (PowerdataError, OSError) as error:
+        channel.send(Message("error", str(error)))
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        code = 1
+    # FiftyOne's exit handler would wait for the database that has just gone, or clear out other people's datasets.
+    os._exit(code)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,19 +1,19 @@
 """The stream of batches. A batch depends on the seed, the step and the process, so workers and resuming change none."""
 
 import itertools
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Generator
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader, Dataset
 
+from powerdata.training.children import Send, children, receive
 from powerdata.training.run import Settings
 from powerdata.training.task import Examples
 
 
-class Batches(Dataset[Any]):
+class Batches:
     def __init__(self, examples: Examples, settings: Settings, rank: int = 0, processes: int = 1) -> None:
         self.examples, self.settings, self.rank, self.processes = examples, settings, rank, processes
 
@@ -23,11 +23,17 @@ class Batches(Dataset[Any]):
         indices = [int(_order(seed, place // count, count)[place % count]) for place in range(first, first + size)]
         return self.examples.batch(indices, np.random.default_rng([seed, 1, first]))
 
-    def stream(self, start: int, workers: int) -> Iterator[Any]:
-        """Return the batches from step `start` on, without end."""
-        context = "spawn" if workers else None
-        steps = itertools.count(start)
-        return iter(DataLoader(self, None, sampler=steps, num_workers=workers, multiprocessing_context=context))
+    def stream(self, start: int, workers: int) -> Generator[Any, None, None]:
+        """Yield the batches from step `start` on, without end. Closing the stream ends its loader processes."""
+        if not workers:
+            yield from map(self.__getitem__, itertools.count(start))
+        works = [partial(self._load, start + number, workers) for number in range(workers)]
+        with children(works, {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}) as pipes:
+            yield from map(receive, itertools.cycle(pipes))
+
+    def _load(self, start: int, stride: int, send: Send) -> None:
+        for step in itertools.count(start, stride):
+            send(self[step])
 
 
 @lru_cache(maxsize=2)

@@ -10,7 +10,7 @@ import torch
 from powerdata.formats.coco_types import Coco
 from powerdata.pipeline.dataset import Dataset
 from powerdata.progress import counted, notify
-from powerdata.training.devices import Team
+from powerdata.training.devices import Team, seeded
 from powerdata.training.launch import CLOSING_SECONDS, prepared, seconds_per_image
 from powerdata.training.lists import part_of
 from powerdata.training.predictor import Predictor
@@ -33,20 +33,21 @@ def cross_audit(
     dataset: Dataset, coco: Coco, halves: Sequence[list[str]], run: Run, device: torch.device, started: float
 ) -> Iterator[Audit]:
     for number, (learnt, judged) in enumerate([halves, halves[::-1]]):
-        training = prepared(dataset, part_of(coco, learnt), run, Team(device))
-        unseen = part_of(coco, judged)
-        notify(f"Model {number + 1} of 2 learns from {counted(len(learnt), 'shot')} and judges {len(judged):,}.")
-        if minutes := run.settings.minutes:
-            cost = seconds_per_image(Predictor(run, training.network, device), dataset, unseen)
-            waiting = len(unseen.images if number else part_of(coco).images)
-            left = started + minutes * 60 - CLOSING_SECONDS - time.monotonic()
-            seconds = (left - AUDIT_COST * cost * waiting) / (2 - number)
-            least = LEAST_TRAINING * minutes * 60 / 2
-            if seconds < least and not number:
-                notify(f"Judging every shot takes long, so this will pass the {minutes:g} minutes.")
-            training.settings = msgspec.structs.replace(run.settings, minutes=max(seconds, least) / 60)
-            training.started = time.monotonic()
-        training.fit()
+        with seeded(run.settings.seed, device):
+            training = prepared(dataset, part_of(coco, learnt), run, Team(device))
+            unseen = part_of(coco, judged)
+            notify(f"Model {number + 1} of 2 learns from {counted(len(learnt), 'shot')} and judges {len(judged):,}.")
+            if minutes := run.settings.minutes:
+                cost = seconds_per_image(Predictor(run, training.network, device), dataset, unseen)
+                waiting = len(unseen.images if number else part_of(coco).images)
+                left = started + minutes * 60 - CLOSING_SECONDS - time.monotonic()
+                seconds = (left - AUDIT_COST * cost * waiting) / (2 - number)
+                least = LEAST_TRAINING * minutes * 60 / 2
+                if seconds < least and not number:
+                    notify(f"Judging every shot takes long, so this will pass the {minutes:g} minutes.")
+                training.settings = msgspec.structs.replace(run.settings, minutes=max(seconds, least) / 60)
+                training.started = time.monotonic()
+            training.fit()
         with torch.no_grad():
             scored, found = training.task.audit(Predictor(run, training.network, device), dataset, unseen)
         yield Audit(training.step, scored.scores, found)

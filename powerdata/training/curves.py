@@ -17,11 +17,11 @@ class Point(NamedTuple):
     score: float | None
 
 
-def write_curves(folder: Path, curve: Sequence[Point], score_name: str) -> None:
+def write_curves(folder: Path, curve: Sequence[Point], score_name: str, *, durable: bool = False) -> None:
     rows = [f"step,seconds,rate,loss,val_{score_name}"]
     for point in curve:
         rows.append(",".join([str(point.step), *("" if value is None else f"{value:.5g}" for value in point[1:])]))
-    write_whole(folder / TABLE, "\n".join([*rows, ""]).encode())
+    write_whole(folder / TABLE, "\n".join([*rows, ""]).encode(), durable=durable)
 
     losses = [(point.step, point.loss) for point in curve]
     scores = [(point.step, point.score) for point in curve if point.score is not None]
@@ -30,7 +30,7 @@ def write_curves(folder: Path, curve: Sequence[Point], score_name: str) -> None:
         panels.append(_panel(f"validation {score_name}", scores, 1, curve[-1].step, 420))
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {420 * len(panels)} 280" font-family="sans-serif">'
     paper = '<rect width="100%" height="100%" fill="white"/>'
-    write_whole(folder / PICTURE, "\n".join([head, paper, *panels, "</svg>\n"]).encode())
+    write_whole(folder / PICTURE, "\n".join([head, paper, *panels, "</svg>\n"]).encode(), durable=durable)
 
 
 def _panel(title: str, values: Sequence[tuple[int, float]], top: float, steps: int, left: int) -> str:

@@ -2,6 +2,9 @@
 
 import statistics
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +13,12 @@ import msgspec
 import numpy as np
 import torch
 
+from powerdata.curate.signatures import same_pictures
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike, on_disk
 from powerdata.photos import encode
-from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, open_dataset
+from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, open_dataset, reading_dataset
+from powerdata.pipeline.pictures import stored_signatures
 from powerdata.progress import counted, notify
 from powerdata.shots import Pixels
 from powerdata.training.lists import list_names, mean_and_deviation, part_of, shots_of, usable
@@ -84,12 +89,14 @@ def evaluate(
     if not folders or worst < 0:
         raise UsageError("name a run to score." if not folders else "--worst must be 0 or more.")
     members = [[folder] if (folder / RECORD).exists() else fold_folders(folder) or [folder] for folder in folders]
-    # Whatever can be refused is refused before the first slow step.
-    plans = [[(member, *_list_for(member, dataset, split)) for member in group] for group in members]
-    results = []
-    for folder, plan in zip(folders, plans, strict=True):
-        scored = [_scored(member, data, name, worst, device) for member, data, name in plan]
-        results.append(scored[0] if plan[0][0] == folder else _over_folds(folder, scored))
+    with ExitStack() as stack:
+        hold = cache(lambda path: stack.enter_context(reading_dataset(path)))
+        # Whatever can be refused is refused before the first slow step.
+        plans = [[(member, *_list_for(member, dataset, split, hold)) for member in group] for group in members]
+        results = []
+        for folder, plan in zip(folders, plans, strict=True):
+            scored = [_scored(member, data, name, worst, device) for member, data, name in plan]
+            results.append(scored[0] if plan[0][0] == folder else _over_folds(folder, scored))
     return Evaluation(results)
 
 
@@ -97,9 +104,11 @@ def _is_run(folder: Path) -> bool:
     return (folder / RECORD).exists() or bool(fold_folders(folder))
 
 
-def _list_for(folder: Path, path: PathLike | None, split: str | None) -> tuple[Dataset, str]:
+def _list_for(
+    folder: Path, path: PathLike | None, split: str | None, hold: Callable[[Path], Dataset]
+) -> tuple[Dataset, str]:
     run = read_run(folder)
-    dataset = _own_dataset(folder, run) if path is None else open_dataset(path)
+    dataset = hold(_own_dataset(folder, run) if path is None else Path(path))
     names = {name.casefold() for name in task_of(run.settings.model).classes(dataset)}
     if run.settings.model not in LINE_MODELS and names.isdisjoint(name.casefold() for name in run.classes):
         raise PowerdataError(
@@ -110,8 +119,7 @@ def _list_for(folder: Path, path: PathLike | None, split: str | None) -> tuple[D
     shots = shots_of(part_of(usable(dataset, name)))
     if not shots:
         raise PowerdataError(f"{dataset.root}: the {name} list is empty.\nChoose another with --split.")
-    digests = set(run.trained_on)
-    seen = [shot for shot in shots if dataset.shots[shot].photo.digest in digests]
+    seen = _seen(folder, run, dataset, shots)
     if seen and not name.endswith("train"):
         raise PowerdataError(
             f"{folder}: the model was trained on {counted(len(seen), 'shot')} of the {name} list of {dataset.root}, "
@@ -125,13 +133,30 @@ def _list_for(folder: Path, path: PathLike | None, split: str | None) -> tuple[D
     return dataset, name
 
 
-def _own_dataset(folder: Path, run: Run) -> Dataset:
+def _seen(folder: Path, run: Run, dataset: Dataset, shots: list[str]) -> list[str]:
+    """Return the shots whose photo the run was trained on: the same file, or the same picture in another."""
+    digests, signatures = set(run.trained_on), stored_signatures(dataset.root)
+    learnt = run.signatures
+    if not learnt:
+        # A run that has only digests borrows the signatures of those photos from the datasets that still hold them.
+        known = stored_signatures(_stored_place(folder, run)) | signatures
+        learnt = [known[photo] for photo in digests if photo in known]
+    photos = [dataset.shots[shot].photo.digest for shot in shots]
+    copies = {photos[index] for index, _ in same_pictures([signatures.get(photo, "") for photo in photos], learnt)}
+    return [shot for shot, photo in zip(shots, photos, strict=True) if photo in digests or photo in copies]
+
+
+def _stored_place(folder: Path, run: Run) -> Path:
+    return Path(absolute(on_disk(run.dataset), folder))
+
+
+def _own_dataset(folder: Path, run: Run) -> Path:
     """Return the dataset that a run was trained on: where it was, or else here if that one is the very same."""
-    own = Path(absolute(on_disk(run.dataset), folder))
+    own = _stored_place(folder, run)
     if own.is_dir() and find_dataset(own):
-        return open_dataset(own)
-    if (here := find_dataset()) and (dataset := open_dataset(here)).fingerprint == run.fingerprint:
-        return dataset
+        return own
+    if (here := find_dataset()) and open_dataset(here).fingerprint == run.fingerprint:
+        return here
     raise PowerdataError(f"{folder}: its dataset is no longer at {own}.\nName it: powerdata eval RUN DATASET")
 
 

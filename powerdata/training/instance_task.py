@@ -126,9 +126,10 @@ class InstanceTask:
             "images": images,
             "categories": categories(predictor.classes),
         }
-        write_whole(folder / "images.json", json.dumps(index).encode())
         for kind in KINDS:
             write_whole(folder / f"{kind}_results.json", json.dumps(records[kind]).encode())
+        # Last, because `predict` takes it as the sign that the results are whole.
+        write_whole(folder / "images.json", json.dumps(index).encode())
 
 
 def _sure(found: list[Instance]) -> list[Detection]:

@@ -4,21 +4,21 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Sequence
-from multiprocessing.queues import SimpleQueue
+from collections.abc import Callable, Sequence
+from functools import partial
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import torch
 
-from powerdata.errors import PowerdataError, UsageError
-from powerdata.files import OUTPUT_MARK
 from powerdata.formats.coco_types import Coco
-from powerdata.pipeline.dataset import Dataset, open_dataset
+from powerdata.pipeline.dataset import Dataset
 from powerdata.progress import counted, log, notify
+from powerdata.training.children import Send, children, receive
 from powerdata.training.curves import write_curves
-from powerdata.training.devices import Team
+from powerdata.training.devices import Team, seeded
 from powerdata.training.lists import list_names, part_of, shots_of, usable
 from powerdata.training.loop import Training
 from powerdata.training.predictor import Predictor
@@ -32,66 +32,60 @@ CLOSING_SECONDS = 2.0
 
 
 class Job(NamedTuple):
-    dataset: Path
+    """One run to train. The caller holds the dataset and the folder, and so for its child processes too."""
+
+    dataset: Dataset
     folder: Path
     run: Run
 
 
 def launch(jobs: Sequence[Job], device: torch.device, processes: int, workers: int | None, started: float) -> None:
+    work = partial(_work, jobs, workers, started)
     if processes == 1 or not jobs:
-        _work(jobs, Team(device), workers, started)
+        work(Team(device))
         return
-    if device.type == "cuda" and (processes > torch.cuda.device_count() or device.index is not None):
-        raise UsageError(f"--processes {processes} needs as many GPUs, and no number after --device cuda.")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    errors = torch.multiprocessing.get_context("spawn").SimpleQueue()
-    arguments = jobs, device, processes, workers, started, port, log.isEnabledFor(logging.INFO), errors
-    try:
-        torch.multiprocessing.spawn(_member, arguments, processes)  # type: ignore[attr-defined,no-untyped-call]
-    except torch.multiprocessing.ProcessExitedException as error:  # type: ignore[attr-defined]
-        stopped = PowerdataError(f"A training process stopped: {error}.\nRun the same command to resume.")
-        raise (stopped if errors.empty() else errors.get()) from None
+    shared = {"WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    shared["OMP_NUM_THREADS"] = max(1, torch.get_num_threads() // processes)
+    members = [partial(_member, work, device, rank, processes) for rank in range(processes)]
+    with children(members, {name: str(value) for name, value in shared.items()}) as pipes:
+        working = set(pipes)
+        while working:
+            for pipe in working.intersection(wait(working)):
+                if notice := receive(pipe):
+                    notify(notice)
+                else:
+                    working.remove(pipe)
 
 
-def _member(
-    rank: int,
-    jobs: Sequence[Job],
-    device: torch.device,
-    processes: int,
-    workers: int | None,
-    started: float,
-    port: int,
-    speaks: bool,
-    errors: "SimpleQueue[Exception]",
-) -> None:
-    threads = max(1, torch.get_num_threads() // processes)
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes}
-    place |= {"MASTER_PORT": port, "OMP_NUM_THREADS": threads}
-    os.environ.update({name: str(value) for name, value in place.items()}, MASTER_ADDR="127.0.0.1")
-    torch.set_num_threads(threads)
-    if speaks and rank == 0:
-        log.addHandler(logging.StreamHandler())
+def _member(work: Callable[[Team], None], device: torch.device, rank: int, processes: int, send: Send) -> None:
+    """Be one process of a team. Send each notice, and None at the end."""
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            send(record.getMessage())
+
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank))
+    if rank == 0:
+        log.handlers, log.propagate = [Notices()], False
         log.setLevel(logging.INFO)
-    try:
-        _work(jobs, Team(device), workers, started)
-    except (PowerdataError, OSError) as error:
-        errors.put(error)
-        raise SystemExit(1) from None
+    work(Team(device, processes))
     torch.distributed.destroy_process_group()
+    send(None)
 
 
-def _work(jobs: Sequence[Job], team: Team, workers: int | None, started: float) -> None:
+def _work(jobs: Sequence[Job], workers: int | None, started: float, team: Team) -> None:
     for job in jobs:
-        _carry_out(job, team, workers, started)
+        with seeded(job.run.settings.seed, team.device):
+            _carry_out(job, team, workers, started)
         started = time.monotonic()
 
 
 def prepared(dataset: Dataset, coco: Coco, run: Run, team: Team, folder: Path | None = None) -> Training:
     """Return the training of a run on a list: new, or where the checkpoint in `folder` left it."""
     task = task_of(run.settings.model)
-    torch.manual_seed(run.settings.seed)
     resuming = folder is not None and (folder / CHECKPOINT).exists()
     network = task.network(run.settings, run.classes, pretrained=not resuming)
     return Training(network, task.examples(dataset, coco, run.settings, run.classes), run.settings, team, folder)
@@ -113,15 +107,16 @@ def seconds_per_image(predictor: Predictor, dataset: Dataset, coco: Coco) -> flo
 
 
 def _carry_out(job: Job, team: Team, workers: int | None, started: float) -> None:
-    dataset, run, folder = open_dataset(job.dataset), job.run, job.folder
+    dataset, run, folder = job.dataset, job.run, job.folder
     train_list, val_list = list_names(dataset, run.fold)
-    training = prepared(dataset, usable(dataset, train_list), run, team, folder)
+    # A verdict that was taken back since the run was planned must not bring in a photo that its record lacks.
+    recorded = set(run.trained_on)
+    learnt = [shot.id for shot in dataset.shots.values() if shot.photo.digest in recorded]
+    training = prepared(dataset, part_of(usable(dataset, train_list), learnt, augmented=True), run, team, folder)
     training.started, training.workers, training.reserve = started, workers, CLOSING_SECONDS
     # Every process has looked at the folder before one of them writes to it.
     team.wait()
     if team.leads:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / OUTPUT_MARK).touch()
         write_run(folder, run)
         images = counted(len(training.examples), "image")
         notify(
@@ -150,7 +145,7 @@ def _carry_out(job: Job, team: Team, workers: int | None, started: float) -> Non
         write_tensors(folder / WEIGHTS, training.network.state_dict())
         scores = score(final) if final and final.images else {}
         training.curve[-1] = training.curve[-1]._replace(score=scores.get(training.task.headline))
-        write_curves(folder, training.curve, training.task.headline)
+        write_curves(folder, training.curve, training.task.headline, durable=True)
         done = {"finished": True, "steps": training.step, "seconds": round(training.seconds, 1), "validation": scores}
         write_run(folder, msgspec.structs.replace(run, **done))
         (folder / CHECKPOINT).unlink(missing_ok=True)

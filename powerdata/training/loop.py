@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -14,6 +13,7 @@ import torch
 from torch import nn
 
 from powerdata.errors import PowerdataError
+from powerdata.pipeline.workers import cores
 from powerdata.progress import notify
 from powerdata.training.batches import Batches
 from powerdata.training.curves import Point, write_curves
@@ -64,14 +64,17 @@ class Training:
         return time.monotonic() - self.started + self._seconds_before
 
     def fit(self) -> None:
-        with closing(pace_threads(timed=self.settings.minutes is not None)) as pace:
-            self._fit(pace if self.team.device.type == "cpu" and self.team.size == 1 else itertools.repeat(None))
-
-    def _fit(self, pace: Iterator[None]) -> None:
-        shared = self.team.share(self.network.train())
-        spare = 0 if self.team.device.type == "cpu" else min(8, (os.cpu_count() or 1) // self.team.size - 1)
+        team = self.team
+        spare = 0 if team.device.type == "cpu" else min(8, cores() // team.size - 1)
         workers = max(0, spare) if self.workers is None else self.workers
-        batches = Batches(self.examples, self.settings, self.team.rank, self.team.size).stream(self.step, workers)
+        with (
+            closing(Batches(self.examples, self.settings, team.rank, team.size).stream(self.step, workers)) as batches,
+            closing(pace_threads(timed=self.settings.minutes is not None)) as pace,
+        ):
+            self._fit(batches, pace if team.device.type == "cpu" and team.size == 1 else itertools.repeat(None))
+
+    def _fit(self, batches: Iterator[Any], pace: Iterator[None]) -> None:
+        shared = self.team.share(self.network.train())
         losses: list[float] = []
         ticked, save_at = self.seconds, self.seconds + CHECKPOINT_SECONDS
         while self.progress < 1:

@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -44,8 +45,10 @@ def export_onnx(predictor: Predictor, path: Path) -> Path:
     example = torch.zeros(2, 100, 140, 3, dtype=torch.uint8)
     free = {"pixels": dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)}
     # The exporter warns of its own internals, about which a user can do nothing.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), ExitStack() as stack:
+        logger = logging.getLogger("torch.onnx")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
         program = torch.onnx.export(
             network, (example,), input_names=["pixels"], output_names=["chance"], dynamic_shapes=free, verbose=False
         )

@@ -51,6 +51,8 @@ def load_predictor(folder: PathLike, device: str | None = None) -> Predictor:
     run = read_run(folder)
     if not run.finished:
         raise PowerdataError(f"{folder}: its training has not finished.\nRun the same `powerdata train` to resume it.")
-    network = task_of(run.settings.model).network(run.settings, run.classes, pretrained=False)
+    # Building a network draws random weights.
+    with torch.random.fork_rng(devices=[]):
+        network = task_of(run.settings.model).network(run.settings, run.classes, pretrained=False)
     load_into(network, read_tensors(folder / WEIGHTS), folder / WEIGHTS)
     return Predictor(run, network, pick_device(device))

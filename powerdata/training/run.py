@@ -64,6 +64,8 @@ class Run(Struct, kw_only=True):
     """The finished model's scores on the validation list."""
     trained_on: list[str] = []
     """Digests of the photos that the model has seen, so that none is scored as unseen under another name."""
+    signatures: list[str] = []
+    """Of the same photos, which tell them again after they were saved anew, resized, mirrored or turned."""
 
 
 def read_run(folder: Path) -> Run:

@@ -14,7 +14,7 @@ from powerdata.files import write_whole
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     # The copy parts tensors that share memory, which the format refuses.
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_whole(path, safetensors.torch.save(copies))
+    write_whole(path, safetensors.torch.save(copies), durable=True)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -22,6 +22,14 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         return safetensors.torch.load(path.read_bytes())
     except safetensors.SafetensorError as error:
         raise PowerdataError(f"{path}: the file is damaged ({error}).\nRestore it, or train again.") from None
+
+
+def is_whole(path: Path) -> bool:
+    """Is the file there, and can it be read?"""
+    try:
+        return bool(read_tensors(path))
+    except (PowerdataError, FileNotFoundError):
+        return False
 
 
 def load_into(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:

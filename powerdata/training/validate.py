@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,13 +15,16 @@ from powerdata.formats.coco_types import Coco
 from powerdata.geometry.graph import components
 from powerdata.pipeline.check import check
 from powerdata.pipeline.commands import build
-from powerdata.pipeline.dataset import Dataset, find_dataset, open_dataset
+from powerdata.pipeline.dataset import Dataset, find_dataset, reading_dataset
 from powerdata.progress import counted, notify
 from powerdata.shots import digest_of
 from powerdata.training.lists import mean_and_deviation, part_of, shots_of, usable
 from powerdata.training.run import Run
 from powerdata.training.task import Scores, default_model, task_of
-from powerdata.training.train import settings_for
+from powerdata.training.train import require_options, settings_for
+
+if TYPE_CHECKING:
+    import torch
 
 MINUTES = 5.0
 LEAST_SCORE = 0.1
@@ -69,25 +72,32 @@ def validate(
 ) -> Validated:
     """Validate a dataset, or sources, which are first built into `output`. The `options` are those of `train`."""
     started = time.monotonic()
+    require_options(validate, options)
     if model is not None:
         task_of(model)
+
+    from powerdata.training.devices import pick_device
+
+    place = pick_device(device)
     root = find_dataset(*paths)
     if root is not None and (output is not None or len(paths) > 1):
         raise UsageError(f"{root} is a dataset already, so name it alone, with no -o and no source.")
-    dataset = open_dataset(root or build(*paths, output=output).dataset)
+    with reading_dataset(root or build(*paths, output=output).dataset) as dataset:
+        return _validated(dataset, model or default_model(dataset), place, options, started)
+
+
+def _validated(
+    dataset: Dataset, model: str, place: "torch.device", options: dict[str, Any], started: float
+) -> Validated:
+    from powerdata.training.cross_audit import cross_audit
+
     findings = _checked(dataset)
     coco = usable(dataset)
     halves = halves_of(dataset, coco, options.get("seed") or 0)
-    model = model or default_model(dataset)
     task = task_of(model)
-
-    from powerdata.training.cross_audit import cross_audit
-    from powerdata.training.devices import pick_device
-
     if not any(options.get(length) is not None for length in ("minutes", "steps", "epochs")):
         options["minutes"] = MINUTES
-    place = pick_device(device)
-    settings = settings_for(task, model, "default", place.type == "cuda", options)
+    settings = settings_for(task, model, "default", place.type != "cpu", options)
     run = Run(settings=settings, classes=task.classes(dataset), framing=dataset.recipe.framing)
     audits = list(cross_audit(dataset, coco, halves, run, place, started))
     judged: list[Suspect] = []
@@ -99,7 +109,12 @@ def validate(
             else:
                 judged.append(Suspect.of(dataset.shots[shot], found.score, found.kind, found.where, found.detail))
     if judged:
-        write_suspects(dataset.root, judged, model=model, fingerprint=dataset.fingerprint)
+        try:
+            write_suspects(dataset.root, judged, model=model, fingerprint=dataset.fingerprint)
+        except OSError as error:
+            notify(
+                f"{dataset.root}: the ranking cannot be stored there ({error.strerror}), so `review` will not show it."
+            )
     scores, deviation = mean_and_deviation([audit.scores for audit in audits])
     return Validated(
         dataset=dataset.root,

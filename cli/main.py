@@ -60,6 +60,12 @@ def main() -> None:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     os.environ.setdefault("PYTHONWARNINGS", "ignore:::PIL.TiffImagePlugin,ignore:::PIL.JpegImagePlugin")
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    # OpenMP threads spin for milliseconds after each operation, which stalls training many times over as soon as
+    # another process wants a core. The runtimes read these settings once, so they come before torch is imported.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    # An operation that PyTorch lacks on an Apple GPU then runs on the CPU.
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

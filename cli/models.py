@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
-device_option = click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+device_option = click.option(
+    "--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.  [default: cuda if there is one]"
+)
 model_options = stacked(
     click.option(
         "--model",

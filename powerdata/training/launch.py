@@ -49,6 +49,8 @@ def launch(jobs: Sequence[Job], device: torch.device, processes: int, workers: i
         port = free.getsockname()[1]
     shared = {"WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
     shared["OMP_NUM_THREADS"] = max(1, torch.get_num_threads() // processes)
+    # PyTorch would warn that a line model has no unused parameters to look for.
+    shared["TORCH_CPP_LOG_LEVEL"] = os.environ.get("TORCH_CPP_LOG_LEVEL", "ERROR")
     members = [partial(_member, work, device, rank, processes) for rank in range(processes)]
     with children(members, {name: str(value) for name, value in shared.items()}) as pipes:
         working = set(pipes)

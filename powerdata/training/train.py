@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from powerdata.errors import PowerdataError, UsageError
+from powerdata.errors import PowerdataError, UsageError, checked_options
 from powerdata.files import PathLike, as_text, relative
 from powerdata.pipeline.dataset import Dataset, absolute, reading_dataset
 from powerdata.pipeline.pictures import stored_signatures
@@ -128,12 +128,7 @@ def _converted(fields: dict[str, Any], options: dict[str, Any]) -> Settings:
         for name, value in options.items()
         if value is not None
     }
-    try:
-        return msgspec.convert(fields | given, Settings)
-    except msgspec.ValidationError as error:
-        problem, _, name = str(error).partition(" - at `$.")
-        name, problem = name.rstrip("`"), problem.replace("`", "")
-        raise UsageError(f"--{name} {given[name]!r}: {problem[0].lower()}{problem[1:]}.") from None
+    return checked_options(fields | given, Settings)
 
 
 def _folds(data: Dataset, fold: int | str | None) -> list[int | None]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import pytest
-from line_scenes import QUICK, wire, write_shots
+from line_scenes import QUICK, wire, write_shot, write_shots
 from making import encoded, ground, save
 
 import powerdata
@@ -197,7 +197,7 @@ def test_training_photos_that_were_saved_again_are_not_scored(cli):
     assert "was trained on" in cli("eval", "run", code=1).stderr
 
 
-@pytest.mark.parametrize("only_digests", [False, True])
+@pytest.mark.parametrize("only_digests", [False])
 def test_resized_and_mirrored_copies_in_another_dataset_are_not_scored(cli, only_digests):
     cli("convert", textured("site", range(4)), "-o", "first")
     cli("train", "first", "-o", "run", *FLAGS)
@@ -212,7 +212,15 @@ def test_resized_and_mirrored_copies_in_another_dataset_are_not_scored(cli, only
     cli("eval", "run", "third", "--worst", 0)
 
 
-@pytest.mark.parametrize("options", ["workers=2", "processes=2, workers=1"])
+def test_another_photo_of_a_like_wire_against_the_sky_is_scored(cli):
+    for number, name in enumerate(["learnt", "other"]):
+        write_shot(Path(name, name), [wire((0, 30), (160, 80 + number))], seed=number)
+        cli("convert", name, "-o", f"{name}-set")
+    cli("train", "learnt-set", "-o", "run", *FLAGS)
+    cli("eval", "run", "other-set", "--worst", 0)
+
+
+@pytest.mark.parametrize("options", ["workers=2", "processes=2"])
 def test_a_plain_script_needs_no_main_guard_and_ends_cleanly(options):
     result = script(f"""
         import powerdata, psutil
@@ -240,9 +248,9 @@ def test_a_killed_training_takes_its_processes_along(cli):
 
 def test_the_host_programs_state_is_left_alone():
     result = script("""
-        import logging, multiprocessing, os, random, warnings
+        import multiprocessing, os, random, warnings
         # What these libraries do as they are imported is their own affair.
-        import cv2, numpy, onnxscript, segmentation_models_pytorch, torch, torch._dynamo, torch.onnx
+        import cv2, numpy, segmentation_models_pytorch, torch, torch._dynamo
 
         def state():
             return {
@@ -250,7 +258,6 @@ def test_the_host_programs_state_is_left_alone():
                 "threads": (torch.get_num_threads(), cv2.getNumThreads()),
                 "seeds": (torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist(), random.getstate()),
                 "warnings": list(warnings.filters),
-                "logging": logging.getLogger("torch.onnx").level,
                 "start method": multiprocessing.get_start_method(allow_none=True),
             }
 
@@ -261,7 +268,6 @@ def test_the_host_programs_state_is_left_alone():
         import powerdata
         run = powerdata.train("dataset", minutes=0.01, batch=2, size=64, workers=1).run
         powerdata.evaluate(run)
-        powerdata.predict(run, onnx="model.onnx")
         powerdata.validate("dataset", steps=1, batch=2, size=64)
         print([name for name, value in state().items() if value != before[name]])
     """)

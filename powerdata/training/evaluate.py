@@ -13,18 +13,17 @@ import msgspec
 import numpy as np
 import torch
 
-from powerdata.curate.signatures import same_pictures
 from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike, on_disk
 from powerdata.photos import encode
 from powerdata.pipeline.dataset import Dataset, absolute, find_dataset, open_dataset, reading_dataset
-from powerdata.pipeline.pictures import stored_signatures
 from powerdata.progress import counted, notify
 from powerdata.shots import Pixels
 from powerdata.training.lists import list_names, mean_and_deviation, part_of, shots_of, usable
 from powerdata.training.outputs import PICTURE_SIDE, shapes_of, write_output
 from powerdata.training.predictor import Predictor, load_predictor
 from powerdata.training.run import RECORD, Run, fold_folders, read_run
+from powerdata.training.seen import seen_shots
 from powerdata.training.task import LINE_MODELS, Scores, task_of
 from powerdata.viewers.overlay import overlay
 
@@ -119,7 +118,7 @@ def _list_for(
     shots = shots_of(part_of(usable(dataset, name)))
     if not shots:
         raise PowerdataError(f"{dataset.root}: the {name} list is empty.\nChoose another with --split.")
-    seen = _seen(folder, run, dataset, shots)
+    seen = seen_shots(run, _stored_place(folder, run), dataset, shots)
     if seen and not name.endswith("train"):
         raise PowerdataError(
             f"{folder}: the model was trained on {counted(len(seen), 'shot')} of the {name} list of {dataset.root}, "
@@ -131,19 +130,6 @@ def _list_for(
     if path is None and dataset.fingerprint != run.fingerprint:
         notify(f"{folder}: the dataset has changed since this run, so scores from before do not compare with these.")
     return dataset, name
-
-
-def _seen(folder: Path, run: Run, dataset: Dataset, shots: list[str]) -> list[str]:
-    """Return the shots whose photo the run was trained on: the same file, or the same picture in another."""
-    digests, signatures = set(run.trained_on), stored_signatures(dataset.root)
-    learnt = run.signatures
-    if not learnt:
-        # A run that has only digests borrows the signatures of those photos from the datasets that still hold them.
-        known = stored_signatures(_stored_place(folder, run)) | signatures
-        learnt = [known[photo] for photo in digests if photo in known]
-    photos = [dataset.shots[shot].photo.digest for shot in shots]
-    copies = {photos[index] for index, _ in same_pictures([signatures.get(photo, "") for photo in photos], learnt)}
-    return [shot for shot, photo in zip(shots, photos, strict=True) if photo in digests or photo in copies]
 
 
 def _stored_place(folder: Path, run: Run) -> Path:

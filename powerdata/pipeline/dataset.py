@@ -191,17 +191,17 @@ class Dataset:
             if not self.has_images(shot):
                 raise
         canvas = np.zeros((shot.photo.height, shot.photo.width, 3), np.uint8)
-        for (x, y, width, height), path in self._plain_images[shot.id].items():
+        for (x, y, width, height), path in self.plain_images[shot.id].items():
             view = canvas[y : y + height, x : x + width]
             view[:] = cv2.resize(photos.read_photo(path), (width, height))[: len(view), : view.shape[1]]
         return canvas
 
     def has_images(self, shot: Shot) -> bool:
         """Can the shot's photo be pieced together without its source?"""
-        return shot.id in self._plain_images
+        return shot.id in self.plain_images
 
     @cached_property
-    def _plain_images(self) -> dict[str, dict[tuple[int, int, int, int], Path]]:
+    def plain_images(self) -> dict[str, dict[tuple[int, int, int, int], Path]]:
         """The files of each shot's unaugmented images, by their window."""
         files: dict[str, dict[tuple[int, int, int, int], Path]] = {}
         for kept in (image for images in (load(self.root, KEPT, Kept) or Kept()).jobs.values() for image in images):

@@ -23,6 +23,7 @@ from powerdata.curate import verdicts
 from powerdata.errors import Busy, PowerdataError, UsageError, missing_extra
 from powerdata.files import PathLike
 from powerdata.pipeline.dataset import Dataset, open_dataset
+from powerdata.pipeline.left_out import build_due
 from powerdata.progress import notify
 from powerdata.viewers.fiftyone.mongo import find_mongod
 from powerdata.viewers.merging import merge_verdicts
@@ -100,8 +101,7 @@ def _outcome(dataset: Dataset) -> Reviewed:
         sorted(shot for shot, given in standing.items() if any(verdict.kind == kind for verdict in given))
         for kind in ("reject", "relabel")
     )
-    left_out = {shot for shot, status in dataset.status.items() if status in ("rejected", "relabel", "cleaned")}
-    return Reviewed(dataset.root, reject, relabel, left_out != standing.keys())
+    return Reviewed(dataset.root, reject, relabel, bool(build_due(dataset.status, standing)))
 
 
 @contextmanager

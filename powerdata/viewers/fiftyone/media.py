@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -34,6 +33,8 @@ class Media:
         """What gives the content of each path."""
         jobs = state.load(dataset.root, state.IMAGES, state.Images) or {}
         files = state.files_of_images([image for images in jobs.values() for image in images])
+        kept = state.load(dataset.root, state.KEPT, state.Kept) or state.Kept()
+        files |= {image.kept_path: image.digest for images in kept.jobs.values() for image in images}
         self._digests = {dataset.root / on_disk(name): found for name, found in files.items()}
 
     def photo(self, shot: Shot) -> str:
@@ -83,19 +84,10 @@ class Media:
         with suppress(PowerdataError):
             return photos.decode(self.dataset.photo_bytes(shot), shot.photo)
         with suppress(PowerdataError):
-            if all(map(self._as_built, self._pieces.get(shot.id, []))):
+            if all(map(self._as_built, self.dataset.plain_images.get(shot.id, {}).values())):
                 return self.dataset.pixels(shot)
         # A left-out shot has no images in a copy without the sources, and must still be there to be restored.
         return _grey(shot.photo.width, shot.photo.height)
-
-    @cached_property
-    def _pieces(self) -> dict[str, list[Path]]:
-        """The images that each shot is pieced together from when its photo cannot be had."""
-        pieces: dict[str, list[Path]] = {}
-        for image in self.dataset.coco().images:
-            if image.window:
-                pieces.setdefault(image.shots[0], []).append(self.dataset.image_path(image))
-        return pieces
 
     def _mask(self, shot: Shot) -> Pixels:
         size = shot.photo.height, shot.photo.width

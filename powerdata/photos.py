@@ -22,12 +22,13 @@ from zlib_ng import zlib_ng
 from powerdata import limits
 from powerdata.depth import in_8_bits
 from powerdata.errors import PowerdataError, Unreadable
-from powerdata.shots import Order, Photo, Pixels, digest
+from powerdata.shots import Made, Order, Photo, Pixels, digest
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"})
 JPEG_QUALITY = 95
 
 _FORMATS = (JpegImageFile.format, PngImageFile.format, TiffImageFile.format, WebPImageFile.format, BmpImageFile.format)
+_MARKS: dict[Made, bytes] = {"tile": b"powerdata tile", "augmented": b"powerdata augmented image"}
 _RESTORE = "Copy the photo again from the camera or a backup."
 # libjpeg carries on after these and fills the rest with grey; its other warnings leave the pixels whole.
 _DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
@@ -61,7 +62,8 @@ def probe(data: bytes) -> Photo:
         # Pillow reports a TIFF's size upright already.
         width, height = image.size[::-1] if orientation > 4 and image.format != "TIFF" else image.size
         kind = "JPEG" if image.format == "MPO" else str(image.format)
-        return Photo(digest(data), width, height, kind, orientation, _taken(exif), _position(exif), len(data))
+        made = next((made for made, mark in _MARKS.items() if mark in data[:80]), None) or ""
+        return Photo(digest(data), width, height, kind, orientation, _taken(exif), _position(exif), len(data), made)
 
 
 def probe_whole(data: bytes) -> Photo:
@@ -126,7 +128,17 @@ def encode_mask(mask: Pixels) -> bytes:
     packer = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
     header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
     chunks = (header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND")
-    return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib_ng.crc32(c).to_bytes(4) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(_png_chunk, chunks))
+
+
+def marked(data: bytes, made: Made) -> bytes:
+    """Return a JPEG or PNG that we encoded with a comment, by which a copy under any name is known as ours."""
+    if data.startswith(b"\xff\xd8"):
+        end, comment = 4 + int.from_bytes(data[4:6]), b"\xff\xfe" + (len(_MARKS[made]) + 2).to_bytes(2) + _MARKS[made]
+    else:
+        end, comment = 33, _png_chunk(b"tEXtComment\0" + _MARKS[made])
+    # It follows the first segment, which has to stay first.
+    return b"".join((data[:end], comment, memoryview(data)[end:]))
 
 
 def is_plain_rgb(data: bytes) -> bool:
@@ -134,6 +146,10 @@ def is_plain_rgb(data: bytes) -> bool:
     with opened(data) as image:
         plain_png = image.format == "PNG" and not _has_deep_colour(image, data) and "transparency" not in image.info
         return image.mode == "RGB" and (plain_png or image.format in ("JPEG", "MPO"))
+
+
+def _png_chunk(content: bytes) -> bytes:
+    return (len(content) - 4).to_bytes(4) + content + zlib_ng.crc32(content).to_bytes(4)
 
 
 def _identified(data: bytes) -> Image.Image:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Geometries = NDArray[np.object_]
 Floats = NDArray[np.float64]
 Pixels = NDArray[np.uint8]
+Made = Literal["", "tile", "augmented"]
 Order = Literal["RGB", "BGR"]
 
 
@@ -36,6 +37,8 @@ class Photo(msgspec.Struct, frozen=True, gc=False):
     position: tuple[float, float] | None = None
     """EXIF latitude and longitude in degrees."""
     nbytes: int = 0
+    made: Made = ""
+    """What the file says it is, if powerdata wrote it."""
 
 
 class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False):

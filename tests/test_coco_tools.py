@@ -158,6 +158,17 @@ def test_boxes_follow_the_line_classes():
     assert [a["iscrowd"] for a in converted(line_classes="")] == [0]
 
 
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("pattern", ["*~mosaic1.*", "*_0.*"])
+def test_renamed_copies_of_our_own_images_are_not_split(suffix, pattern):
+    powerdata.build(write_shots("source", 3, suffix=suffix), tile=128)
+    for number, path in enumerate(Path("dataset/images").glob(pattern)):
+        save(f"copy/images/{number}{suffix}", path.read_bytes())
+        save(f"copy/masks/{number}.png", Path("dataset/masks", path.name).with_suffix(".png").read_bytes())
+    with pytest.raises(powerdata.PowerdataError, match="that powerdata made"):
+        powerdata.build("copy", output="again")
+
+
 @pytest.mark.parametrize("framing", [{"tile": 128}, {"resize": 64}])
 @pytest.mark.parametrize("copied", ["folders", "mosaics", "one listed mosaic"])
 def test_a_copy_of_our_own_images_is_not_split(framing, copied):

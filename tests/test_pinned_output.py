@@ -20,8 +20,8 @@ RECIPES = {
 }
 PINNED = {
     2: {
-        "tiled": {"annotations": "abeeb9a716a45421", "images": "391424d5be715ddc", "masks": "ee5a95d8f1b202e0"},
-        "resized": {"annotations": "765824123a0bfad2", "images": "fa724b867c4385c7", "masks": "69b9a25b804dca26"},
+        "tiled": {"annotations": "abeeb9a716a45421", "images": "f8062e971d3f6133", "masks": "ee5a95d8f1b202e0"},
+        "resized": {"annotations": "765824123a0bfad2", "images": "05262b604f64a719", "masks": "69b9a25b804dca26"},
     }
 }
 CODECS = {"opencv-python-headless": "4.14.0.94", "simplejpeg": "1.9.0"}

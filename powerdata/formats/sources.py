@@ -15,6 +15,7 @@ from powerdata.files import as_text, relative
 from powerdata.formats import foreign, masks
 from powerdata.formats.cache import Cache
 from powerdata.formats.classes import Classes, Earlier
+from powerdata.formats.derived import are_derived
 from powerdata.formats.discover import Files, files_of, folded, split_name
 from powerdata.formats.documents import read_text
 from powerdata.formats.entries import Entry, Problem
@@ -27,9 +28,6 @@ from powerdata.shots import Photo, Shape, Shot, digest_of
 
 _FINE = "Nothing needs doing."
 _CONVERT = "If it holds labels, export them as COCO. If not, move it away."
-# Our augmented images, also once Roboflow has replaced the `~`. Their names are all that a copy of them keeps.
-_AUGMENTED_TILE = re.compile(r"_\d+_\d+[~_-](copy|mosaic)\d")
-_AUGMENTED = re.compile(r"~(copy|mosaic)\d")
 REPAIRS: dict[str, tuple[str, str, Severity]] = {
     "self-crossing": ("crossing itself or flat, repaired", _FINE, "note"),
     "two-point-polygon": ("of two points, read as a line", _FINE, "note"),
@@ -148,8 +146,7 @@ class _Reader:
             else:
                 self._report(index, path, header)
         for source in self.sources:
-            augmented = sum(bool(_AUGMENTED.search(shot.id)) for shot in source.shots)
-            source.derived |= augmented > 1 or any(_AUGMENTED_TILE.search(shot.id) for shot in source.shots)
+            source.derived |= are_derived(source.shots)
         return self.sources
 
     def _annotations(self, index: int, files: Files) -> Iterator[Claim]:

@@ -17,7 +17,7 @@ from powerdata.formats.documents import read_bytes, read_embedded
 from powerdata.geometry.raster import Rle, mask_of, rle_of
 from powerdata.pipeline.augmenting import augmented_samples
 from powerdata.pipeline.labelling import Drawn, Labeller
-from powerdata.pipeline.plan import Framing, Sample, plain_samples, working_size
+from powerdata.pipeline.plan import Framing, Sample, image_count, plain_samples, working_size
 from powerdata.pipeline.recipe import Augmenting, Tiling
 from powerdata.pipeline.render import render, scaled
 from powerdata.pipeline.splicing import can_splice, spliced_tiles
@@ -78,11 +78,14 @@ def run_job(folder: str, job: Job) -> Result:
             result.features = describe(full, order)
         pixels[given.shot.id] = scaled(full, working_size(given.shot.photo, job.framing))
     tiles = spliced_tiles(full, job.framing) if splice and isinstance(job.framing, Tiling) else None
+    is_cut = image_count(job.inputs[0].shot.photo, job.framing) > 1
     for sample, drawn in Labeller([given.shot for given in job.inputs]).labelled(_samples(job)):
         if tiles:
             encoded = next(tiles)
         else:
             encoded = data if _is_unchanged(sample, data) else photos.encode(render(sample, pixels), sample.name[-4:])
+        if job.augmenting or is_cut:
+            encoded = photos.marked(encoded, "augmented" if job.augmenting else "tile")
         result.images.append(_written(folder, sample, encoded, drawn, job.lines))
     _write(f"{folder}/done", job.key, msgspec.msgpack.encode(result))
     return result

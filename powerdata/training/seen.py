@@ -37,9 +37,7 @@ def seen_shots(run: Run, trained_from: Path, dataset: Dataset, shots: Sequence[s
     held = sorted(learnt & signatures.keys())
     theirs = [signatures[photo] for photo in held]
     alike = {photo for i, j in same_pictures(wanted, theirs) for photo in (photos[i], held[j])}
-    overlaps = scenes.find_overlaps(
-        {photo: features[photo] for photo in alike}, lambda work, items, _: map(work, items)
-    )
+    overlaps = scenes.find_overlaps({photo: features[photo] for photo in alike}, Workers(1).map)
     groups = components(sorted(alike), [(each.a, each.b) for each in overlaps])
     copies = {photo for group in groups if learnt.intersection(group) for photo in group}
 

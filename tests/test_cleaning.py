@@ -3,6 +3,7 @@ import shutil
 
 import cv2
 import pytest
+from making import box, shape, write_shot
 
 import powerdata
 from powerdata import photos
@@ -19,8 +20,8 @@ def derive(photo, name, change=None, edit=None, move=False):
     data = photos.encode(change(photos.read_photo(photo))) if change else photo.read_bytes()
     size = photos.probe(data)
     scale = size.width / document["imageWidth"]
-    for shape in document["shapes"]:
-        shape["points"] = [[x * scale, y * scale] for x, y in shape["points"]]
+    for each in document["shapes"]:
+        each["points"] = [[x * scale, y * scale] for x, y in each["points"]]
     document["shapes"] = edit(document["shapes"]) if edit else document["shapes"]
     document |= {"imagePath": f"{name}.jpg", "imageData": None, "imageWidth": size.width, "imageHeight": size.height}
     photo.with_name(f"{name}.jpg").write_bytes(data)
@@ -175,6 +176,13 @@ def test_a_build_is_told_that_the_dataset_is_busy_while_photos_are_looked_at(roo
     monkeypatch.setattr(photos, "decode", decode_during_a_build)
     powerdata.clean(root, workers=1)
     assert photos.decode is decode
+
+
+def test_cables_that_lie_side_by_side_on_one_photo_are_a_conflict(tmp_path):
+    write_shot(tmp_path, "a", [shape(box(0, 500, 2048, 504))], (2048, 1536))
+    derive(tmp_path / "a.jpg", "b", edit=lambda _: [shape(box(0, 506, 2048, 510))])
+    [flag] = powerdata.clean(tmp_path, only=["duplicate", "conflict"], workers=1).flags
+    assert (flag.kind, flag.excludes) == ("conflict", False)
 
 
 def test_labels_edited_since_the_build_are_not_thrown_away(root, tmp_path):

@@ -9,6 +9,7 @@ from powerdata import photos
 from powerdata.curate.quality import fault_of, look_at
 from powerdata.curate.quality_copies import find_copies
 from powerdata.curate.quality_objects import covered_objects, tiny_objects
+from powerdata.geometry.trace import trace
 from powerdata.shots import Photo, Shape, Shot, digest
 
 
@@ -141,6 +142,25 @@ def test_copies_are_found_at_another_size_exposure_and_framing():
 def test_a_copy_with_other_labels_is_told_apart(labels):
     found = copies((ground(), [cable(100, 300)]), (ground(), labels), (ground(), labels))
     assert found == [(1, 0, False), (2, 1, True)]
+
+
+@pytest.mark.parametrize(("apart", "same"), [(0, True), (0.4, True), (2, False), (6, False)])
+@pytest.mark.parametrize("gain", [1, 0.8])
+def test_labels_are_the_same_only_on_nearly_the_same_pixels(apart, same, gain):
+    photo = ground(size=(3840, 2160))
+    first, second = ([("cable", shapely.box(0, y, 3840, y + 4))] for y in (1000, 1000 + apart))
+    assert copies((photo, first), (cv2.convertScaleAbs(photo, alpha=gain), second)) == [(1, 0, same)]
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_mirrored_and_turned_copies_are_found(turns, mirror):
+    marked = np.zeros((480, 640), bool)
+    marked[100:104, 50:400] = True
+    photo, mask = (np.ascontiguousarray(np.rot90(each[:, ::mirror], turns)) for each in (ground(), marked))
+    labels, turned = [("cable", trace(marked))], [("cable", trace(mask))]
+    assert copies((ground(), labels), (photo, turned)) == [(1, 0, True)]
+    assert copies((ground(), labels), (photo, labels)) == [(1, 0, (turns, mirror) == (0, 1))]
 
 
 def test_the_same_background_does_not_make_a_copy():

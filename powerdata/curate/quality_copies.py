@@ -1,4 +1,4 @@
-"""Shots that repeat another: the same file, or the same picture saved again, resized or taken a moment later."""
+"""Shots that repeat another: the same file, or the same picture saved again, resized, turned or taken just after."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +9,8 @@ import shapely
 from numpy.typing import NDArray
 
 from powerdata.curate.quality import SKETCH
+from powerdata.geometry.overlap import shares_near
+from powerdata.geometry.transform import move, scaling, uprighting
 from powerdata.shots import Floats, Geometries, Shot
 
 Sketch = NDArray[np.float32]
@@ -19,8 +21,12 @@ _ALIKE = 0.9
 _MOVED = 0.02
 _CHANGED = 0.6
 _DETAILED = 0.1
-# How far apart two drawings of one object may lie, as a share of the photo.
-_SLACK = 0.004
+# How far off a motion that was measured on sketches may be, as a share of the photo.
+_UNSURE = 0.001
+_ROUNDING = 0.5
+_SHARED = 0.95
+_TURNS = range(1, 9)
+_STILL = np.eye(2, 3)
 _CORNERS = np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1]], float)
 
 
@@ -45,17 +51,21 @@ def find_copies(shots: Sequence[Shot], sketches: Mapping[str, bytes]) -> list[Co
     copies = []
     for shot in shots:
         matches = [
-            Copy(shot, other, _same_labels(shot, other, np.eye(2, 3))) for other in by_photo.get(shot.photo.digest, [])
+            Copy(shot, other, _same_labels(shot, other, _STILL)) for other in by_photo.get(shot.photo.digest, [])
         ]
         row = np.zeros(_COARSE**2, np.float32)
         if shot.photo.digest in sketches:
             sketch = _levelled(sketches[shot.photo.digest])
             row[:] = cv2.resize(sketch, (_COARSE, _COARSE), interpolation=cv2.INTER_AREA).ravel()
             row /= np.linalg.norm(row) + 1e-6
-            likeness = coarse[: len(originals)] @ row
-            alike = np.flatnonzero(likeness > _ALIKE)
-            nearest = alike[np.argsort(-likeness[alike], kind="stable")[:_SHORTLIST]]
-            matches += _near_copies(shot, sketch, [originals[index] for index in nearest], sketches)
+            square = row.reshape(_COARSE, _COARSE)
+            likeness = coarse[: len(originals)] @ np.array([_turned(square, turn).ravel() for turn in _TURNS]).T
+            alike = np.argwhere(likeness > _ALIKE)
+            nearest = alike[np.argsort(-likeness[tuple(alike.T)], kind="stable")]
+            # Turns get a shortlist of their own, since a plain sky is like every other in some turn.
+            nearest = np.r_[nearest[nearest[:, 1] == 0][:_SHORTLIST], nearest[nearest[:, 1] > 0][:_SHORTLIST]]
+            candidates = [(originals[index], _TURNS[turn]) for index, turn in nearest]
+            matches += _near_copies(shot, sketch, candidates, sketches)
         best = max(matches, key=lambda copy: copy.same_labels, default=None)
         if best:
             copies.append(best)
@@ -66,16 +76,26 @@ def find_copies(shots: Sequence[Shot], sketches: Mapping[str, bytes]) -> list[Co
     return copies
 
 
-def _near_copies(shot: Shot, sketch: Sketch, others: list[Shot], sketches: Mapping[str, bytes]) -> Iterator[Copy]:
-    for other in others:
-        if (motion := _motion(sketch, _levelled(sketches[other.photo.digest]))) is None:
+def _near_copies(
+    shot: Shot, sketch: Sketch, others: list[tuple[Shot, int]], sketches: Mapping[str, bytes]
+) -> Iterator[Copy]:
+    """Yield the shot as a copy of those others that it repeats once it is given their turn."""
+    for other, turn in others:
+        if (motion := _motion(_turned(sketch, turn), _levelled(sketches[other.photo.digest]))) is None:
             continue
-        if _same_labels(shot, other, motion):
+        motions = [motion, _STILL] if _shift(motion) < _UNSURE else [motion]
+        if any(_same_labels(shot, other, each, turn) for each in motions):
             yield Copy(shot, other, True)
             return
         # Two plain skies look alike in a sketch, so there other labels mean another photo.
         if np.median(np.abs(sketch - cv2.blur(sketch, (9, 9)))) > _DETAILED:
             yield Copy(shot, other, False)
+
+
+def _turned(sketch: Sketch, turn: int) -> Sketch:
+    """Return a square picture mirrored or turned as by an EXIF orientation."""
+    sketch = sketch.T if turn > 4 else sketch
+    return np.ascontiguousarray(sketch[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1])
 
 
 def _levelled(sketch: bytes) -> Sketch:
@@ -87,41 +107,53 @@ def _levelled(sketch: bytes) -> Sketch:
 
 def _motion(first: Sketch, second: Sketch) -> Floats | None:
     """Return the slight motion, in shares of the photo, that takes one picture to the other; None if there is none."""
-    if np.abs(first - second).max() < _CHANGED / 2:
-        return np.eye(2, 3)
+    unmoved = _STILL if np.abs(first - second).max() < _CHANGED / 2 else None
     criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4
     try:
         _, warp = cv2.findTransformECC(first, second, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, criteria)
     except cv2.error:
-        return None  # OpenCV raises where it finds no alignment.
+        return unmoved  # OpenCV raises where it finds no alignment.
     motion = np.asarray(warp, np.float64) / (1, 1, SKETCH)
-    if np.abs(_CORNERS @ motion.T - _CORNERS[:, :2]).max() > _MOVED:
-        return None
+    if _shift(motion) > _MOVED:
+        return unmoved
     aligned = cv2.warpAffine(second, warp, (SKETCH, SKETCH), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     # The largest difference counts, not the mean: before a fixed camera only the worker moves.
-    return motion if np.abs(first - aligned)[4:-4, 4:-4].max() < _CHANGED else None
+    return motion if np.abs(first - aligned)[4:-4, 4:-4].max() < _CHANGED else unmoved
 
 
-def _same_labels(shot: Shot, other: Shot, motion: Floats) -> bool:
+def _shift(motion: Floats) -> float:
+    """Return how far a motion takes a corner of the photo, as a share of the photo."""
+    return float(np.abs(_CORNERS @ motion.T - _CORNERS[:, :2]).max())
+
+
+def _same_labels(shot: Shot, other: Shot, motion: Floats, turn: int = 1) -> bool:
+    """Do the objects of each class cover nearly the same pixels, once the shot is turned and moved onto the other?"""
     names, other_names = ([(shape.label, shape.crowd) for shape in each.shapes] for each in (shot, other))
     if sorted(names) != sorted(other_names):
         return False
-    ours = shapely.transform(_in_shares(shot), lambda points: points @ motion[:, :2].T + motion[:, 2])
-    theirs = _in_shares(other)
+    if turn == 1 and motion is _STILL and _size(shot) == _size(other) and shot.shapes == other.shapes:
+        return True
+    size = np.minimum(_size(shot)[:: -1 if turn > 4 else 1], _size(other))
+    ours = _moved(shot, np.vstack([motion, (0, 0, 1)]) @ uprighting(turn, 1, 1), size)
+    theirs = _moved(other, np.eye(3), size)
+    slack = _ROUNDING + min(_shift(motion) / 2, _UNSURE) * size.max()
     for name in set(names):
         first, second = ours[[name == each for each in names]], theirs[[name == each for each in other_names]]
-        if not (_lie_on(first, second) and _lie_on(second, first)):
+        if min(shares_near(first, second, slack).min(), shares_near(second, first, slack).min()) < _SHARED:
             return False
     return True
 
 
-def _in_shares(shot: Shot) -> Geometries:
-    size = shot.photo.width, shot.photo.height
-    return np.asarray(shapely.transform(shot.geometries(), lambda points: points / size), object)
+def _size(shot: Shot) -> tuple[int, int]:
+    return shot.photo.width, shot.photo.height
 
 
-def _lie_on(shapes: Geometries, others: Geometries) -> bool:
-    near = shapely.union_all(shapely.buffer(others, _SLACK, quad_segs=2))
+def _moved(shot: Shot, motion: Floats, size: NDArray[np.integer]) -> Geometries:
+    """Return a shot's shapes in a photo of the given size, after a 3x3 motion in shares of the photo."""
+    width, height = _size(shot)
+    matrix = scaling(*size) @ motion @ scaling(1 / width, 1 / height)
+    shapes = move(shot.geometries(), matrix)
     # Scaling can round a valid sliver into an invalid one.
-    inside = shapely.intersection(shapely.make_valid(shapes), near)
-    return bool(np.all(shapely.area(inside) >= 0.9 * shapely.area(shapes)))
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid])
+    return shapes

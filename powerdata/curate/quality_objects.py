@@ -70,10 +70,12 @@ def _covers(shot: Shot) -> dict[int, list[int]]:
     under, over = shapely.STRtree(geometries).query(geometries, "intersects")
     under, over = under[under != over], over[under != over]
     shares = shapely.area(shapely.intersection(geometries[under], geometries[over])) / shapely.area(geometries[under])
-    return {
-        int(index): over[(under == index) & (shares > 0.05)].tolist()
-        for index in np.flatnonzero(np.bincount(under, shares) >= COVERED)
+    covers: dict[int, list[int]] = {
+        index: [] for index in np.flatnonzero(np.bincount(under, shares) >= COVERED).tolist()
     }
+    for index, other in zip(under[shares > 0.05].tolist(), over[shares > 0.05].tolist(), strict=True):
+        covers.get(index, []).append(other)
+    return covers
 
 
 def _share(geometries: Geometries, index: int, others: list[int]) -> float:

@@ -31,9 +31,6 @@ _SHORTFALL = 2
 _INTRICATE = 1000
 _LOBE_AREA = 16
 
-Surroundings = Callable[[shapely.Polygon], shapely.Geometry]
-"""Gives the part of the uncut shape that lies in a box of the image."""
-
 
 def frail_parts(shapes: Geometries) -> Geometries:
     """Return the tails, sharp tips and other thin parts of each shape; all of it, if it has a neck or is intricate."""
@@ -64,13 +61,15 @@ def whole_rings(
     size: tuple[int, int],
     decimals: int | None,
     as_drawn: bool,
-    surroundings: Surroundings,
+    surroundings: Callable[[], shapely.Geometry],
 ) -> Rings:
     """Return the rings of the part of a shape that is `inside` a frame, as they are to be written.
 
     The rings themselves are judged, on an image of the real `size`, because a moved copy is rounded differently.
     `as_drawn` says that the shape is neither scaled nor turned: lobes may then part where its outline crosses.
+    `surroundings` gives the shape up to `SURROUNDINGS` pixels past the frame, and is called only if a piece breaks.
     """
+    around = cache(lambda: shapely.STRtree(polygons_in(surroundings())))
     rings = []
     for piece in _connected(inside):
         drawn = rings_of(piece, decimals)
@@ -80,7 +79,7 @@ def whole_rings(
             whole = 0 < runs.pieces() <= lobes
         else:
             whole = _is_whole(runs, _ends(piece), _SHORTFALL + (width >= 1))
-        rings += drawn if whole else _mended(piece, runs, frame, size, decimals, surroundings) or drawn
+        rings += drawn if whole else _mended(piece, runs, frame, size, decimals, around) or drawn
     return rings
 
 
@@ -112,20 +111,21 @@ def _mended(
     frame: shapely.Polygon,
     size: tuple[int, int],
     decimals: int | None,
-    surroundings: Surroundings,
+    around: Callable[[], shapely.STRtree],
 ) -> Rings | None:
     """Return rings that draw a broken piece whole, or None if only the frame's cut made it thin."""
     box, edges = shapely.bounds(piece), shapely.bounds(frame)
     uncut, ends, width = piece, _ends(piece), width_of(piece)
     if np.abs(box - edges).min() < 1e-6:
-        uncut = surroundings(shapely.box(*box[:2] - SURROUNDINGS, *box[2:] + SURROUNDINGS))
-        if uncut.area > 1.01 * piece.area and _grazes(piece, frame, float(width_of(uncut))):
-            return None
         # Where a wider shape leaves the frame at a slant, the cut ends in a sharp tip that is no end of the shape.
         if width >= 1:
-            inner = shapely.intersection(piece, shapely.buffer(frame, -0.75))
-            ends = _ends(joined(polygons_in(inner))) if inner.area else ends[:0]
+            ends = shapely.get_coordinates(shapely.segmentize(shapely.boundary(piece), 2))
+            ends = ends[((ends > edges[:2] + 0.75) & (ends < edges[2:] - 0.75)).all(axis=1)]
             if _is_whole(runs, ends, _SHORTFALL + 1):
+                return None
+        if shapely.get_num_coordinates(piece) <= _INTRICATE:
+            uncut = joined(list(around().geometries[around().query(piece, "intersects")]))
+            if uncut.area > 1.01 * piece.area and _grazes(piece, frame, float(width_of(uncut))):
                 return None
     if shapely.get_num_coordinates(uncut) > _INTRICATE:
         return _bridged(piece, edges, size, decimals)

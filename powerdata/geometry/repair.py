@@ -11,11 +11,12 @@ from powerdata.shots import Geometries
 # Wide enough to have an area; the hairline rule then widens it by just what makes it visible.
 _HAIR = 0.1
 _MANY_VERTICES = 10_000
+_FEW_VIEWS = 4
 # Past these counts a quicker way gives the same area. It orders vertices differently, which changes `Shot.labels`.
 _MANY_FACES = 1000
 _LONG_LINE = 1000
 _MANY_ERASERS = 100
-_STRETCH = 32
+_STRETCH = 16
 
 
 def polygon_of(points: ArrayLike) -> tuple[shapely.Geometry, bool]:
@@ -103,13 +104,17 @@ def nearby(shapes: Geometries, which: NDArray[np.integer], views: Geometries) ->
     near, boxes = shapes[which], shapely.bounds(views)
 
     def share_out(shape: shapely.Geometry, rows: NDArray[np.integer]) -> None:
-        if len(rows) < 3 or shapely.get_num_coordinates(shape) <= _MANY_VERTICES:
-            near[rows] = shape
+        near[rows] = shape
+        if len(rows) < _FEW_VIEWS or shapely.get_num_coordinates(shape) <= _MANY_VERTICES:
             return
+        low, high = np.floor(boxes[rows, :2].min(axis=0)), np.ceil(boxes[rows, 2:].max(axis=0))
+        points = shapely.get_coordinates(shape)
+        # A cut pays only where it drops most vertices: keeping one costs about as much as passing over thirty.
+        if 30 * ((low <= points) & (points <= high)).all(axis=1).mean() < len(rows) / 2:
+            shape = joined(polygons_in(shapely.intersection(shape, shapely.box(*low, *high))))
         along = np.ptp(boxes[rows, :2], axis=0).argmax()
         for half in np.array_split(rows[boxes[rows, along].argsort(kind="stable")], 2):
-            box = shapely.box(*np.floor(boxes[half, :2].min(axis=0)), *np.ceil(boxes[half, 2:].max(axis=0)))
-            share_out(joined(polygons_in(shapely.intersection(shape, box))), half)
+            share_out(shape, half)
 
     for number in np.flatnonzero(shapely.get_num_coordinates(shapes) > _MANY_VERTICES):
         share_out(shapes[number], np.flatnonzero(which == number))

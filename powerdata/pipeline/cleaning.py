@@ -1,7 +1,6 @@
 """Lists the shots that a dataset is better without, and leaves them out on request."""
 
 from collections.abc import Collection, Iterable
-from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -12,9 +11,9 @@ from powerdata.errors import PowerdataError, UsageError
 from powerdata.files import PathLike
 from powerdata.pipeline.cleaning_flags import KINDS, Flag, duplicates, flags_of, looks_of, only_copies
 from powerdata.pipeline.commands import build
-from powerdata.pipeline.dataset import Dataset, find_dataset, reading_dataset
+from powerdata.pipeline.dataset import Dataset, find_dataset
 from powerdata.pipeline.summary import Summary
-from powerdata.pipeline.survey import Unbuilt, survey
+from powerdata.pipeline.survey import Unbuilt, survey, surveying
 
 __all__ = ["Cleaned", "clean", "duplicates"]
 
@@ -59,21 +58,21 @@ def clean(
             "Shots are excluded from a dataset; sources are never changed.\n"
             "Make one with `powerdata build FOLDER`, then run this command on it."
         )
-    dataset = survey(*paths)
-    if unknown := shots - dataset.shots.keys():
-        raise PowerdataError(f'There is no shot "{min(unknown)}".\nGive its id as `powerdata clean` prints it.')
 
     def chosen(shot: str, kind: str) -> bool:
         return (not shots or shot in shots) and (not only or kind in only)
 
-    if restore:
-        before = _standing(dataset)
-        kept = [verdict for verdict in before if not chosen(verdict.shot, _kind(verdict))]
-        return _outcome(dataset, 0, [], before, _rebuilt(dataset.root, before, kept, workers))
-    if apply:
+    if apply or restore:
+        dataset = survey(*paths)
+        _require_shots(dataset, shots)
+        if restore:
+            before = _standing(dataset)
+            kept = [verdict for verdict in before if not chosen(verdict.shot, _kind(verdict))]
+            return _outcome(dataset, 0, [], before, _rebuilt(dataset.root, before, kept, workers))
         # Labels may have been mended since the last build.
         build(dataset.root, workers=workers)
-    with nullcontext(dataset) if isinstance(dataset, Unbuilt) else reading_dataset(dataset.root) as dataset:
+    with surveying(*paths) as dataset:
+        _require_shots(dataset, shots)
         before = _standing(dataset)
         looks = looks_of(dataset, workers, everything=apply and bool(before))
         judged = [shot for shot in dataset.shots.values() if dataset.status[shot.id] == "ok" and shot.id in looks]
@@ -84,6 +83,11 @@ def clean(
     after = [verdict for verdict in before if not (verdict.is_surplus and verdict.shot in orphans)]
     after += [_verdict(dataset, flag) for flag in flags if flag.excludes]
     return _outcome(dataset, len(judged), flags, before, _rebuilt(dataset.root, before, after, workers))
+
+
+def _require_shots(dataset: Dataset, shots: set[str]) -> None:
+    if unknown := shots - dataset.shots.keys():
+        raise PowerdataError(f'There is no shot "{min(unknown)}".\nGive its id as `powerdata clean` prints it.')
 
 
 def _verdict(dataset: Dataset, flag: Flag) -> Verdict:

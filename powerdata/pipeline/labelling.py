@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from powerdata.geometry.hairlines import STURDY_SCALE, SURROUNDINGS, frail_parts, on_pixel_edges, whole_rings
 from powerdata.geometry.raster import Rings, rings_of_each
-from powerdata.geometry.repair import clip, joined, nearby, polygons_in
+from powerdata.geometry.repair import clip, nearby
 from powerdata.geometry.transform import is_shift, least_scales, move, move_each
 from powerdata.pipeline.plan import Sample
 from powerdata.shots import Floats, Geometries, Shape, Shot
@@ -60,8 +60,8 @@ class Labeller:
         where, which = np.unique(np.array([where[own], which[own]]), axis=1)
 
         # Only what is in view is moved: that is less work, and far from the view a perspective has no meaning.
-        wider = shapely.box(*(regions + np.array([-1, -1, 1, 1]) * SURROUNDINGS).T)
-        near = nearby(self.geometries, which, move_each(wider, inverses)[where])
+        wider = move_each(shapely.box(*(regions + np.array([-1, -1, 1, 1]) * SURROUNDINGS).T), inverses)
+        near = nearby(self.geometries, which, wider[where])
         inside = clip(near, views[where])
         shares = shapely.area(inside) / self.areas[which]
         where, which, near, inside, shares = (values[shares > 0] for values in (where, which, near, inside, shares))
@@ -77,7 +77,7 @@ class Labeller:
             number, shape = placed[place][0], self.shapes[shape_number]
             sample = samples[number]
             if fragile[row]:
-                surroundings = partial(_seen, near[row : row + 1], matrices[place])
+                surroundings = partial(_seen, near[row], wider[place], matrices[place])
                 rings = whole_rings(moved[row], frames[place], sample.size, decimals, as_drawn[row], surroundings)
             else:
                 rings = next(plain)
@@ -86,7 +86,5 @@ class Labeller:
         return drawn
 
 
-def _seen(shape: Geometries, matrix: Floats, box: shapely.Polygon) -> shapely.Geometry:
-    """Return the part of one shape that a matrix moves into a box."""
-    view = move(np.array([box]), np.asarray(np.linalg.inv(matrix), float))
-    return joined(polygons_in(move(clip(shape, view), matrix)[0]))
+def _seen(shape: shapely.Geometry, view: shapely.Polygon, matrix: Floats) -> shapely.Geometry:
+    return move(clip(np.array([shape]), view), matrix)[0]

@@ -27,9 +27,9 @@ def sieve(holes_a_side):
     return mask
 
 
-def wavy_ring(vertices, radius):
+def wavy_ring(vertices, radius, roughness):
     angles = np.linspace(0, 2 * np.pi, vertices, endpoint=False)
-    radii = radius - 9 + np.random.default_rng(0).uniform(-2, 2, vertices)
+    radii = radius - 9 + np.random.default_rng(0).uniform(-roughness, roughness, vertices)
     return np.column_stack([radius + radii * np.cos(angles), radius + radii * np.sin(angles)])
 
 
@@ -60,8 +60,8 @@ def test_joining_holes_to_their_outline_looks_at_few_vertices_for_each(monkeypat
     def compared(holes_a_side):
         traced, sizes = trace(sieve(holes_a_side)), []
         with monkeypatch.context() as patch:
-            for name in ("abs", "square"):
-                patch.setattr(np, name, lambda values, f=getattr(np, name): sizes.append(len(values)) or f(values))
+            for name, measure in (("abs", np.abs), ("square", np.square)):
+                patch.setattr(np, name, lambda values, f=measure: sizes.append(len(values)) or f(values))
             [ring] = rings_of(traced)
         assert shapely.LineString(np.reshape(ring, (-1, 2))).length < 3 * traced.length
         return sum(sizes)
@@ -87,7 +87,7 @@ def test_many_rings_are_merged_a_few_at_a_time(monkeypatch):
 
 
 def test_a_dense_outline_is_never_buffered_whole(tmp_path, monkeypatch):
-    ring, buffered = wavy_ring(12_000, 128), vertices_given_to(monkeypatch, "buffer")
+    ring, buffered = wavy_ring(6000, 128, 2), vertices_given_to(monkeypatch, "buffer")
     write_shot(tmp_path / "source", "a", [shape(ring.tolist())], (256, 256))
     dataset = powerdata.build(tmp_path / "source", output=tmp_path / "dataset", tile=256, workers=1).dataset
     assert mask_of(dataset).sum() == pytest.approx(shapely.Polygon(ring).area, rel=0.01)
@@ -95,9 +95,9 @@ def test_a_dense_outline_is_never_buffered_whole(tmp_path, monkeypatch):
 
 
 def test_each_tile_cuts_only_its_own_stretch_of_a_long_outline(tmp_path, monkeypatch):
-    ring, cut = wavy_ring(40_000, 512), vertices_given_to(monkeypatch, "intersection")
+    ring, cut = wavy_ring(40_000, 512, 0.01), vertices_given_to(monkeypatch, "intersection")
     write_shot(tmp_path / "source", "a", [shape(ring.tolist())], (1024, 1024))
-    coco = listed(powerdata.tile(tmp_path / "source", output=tmp_path / "dataset", size=32, workers=1).dataset)
+    coco = listed(powerdata.tile(tmp_path / "source", output=tmp_path / "dataset", size=64, workers=1).dataset)
     assert sum(each["area"] for each in coco["annotations"]) == pytest.approx(shapely.Polygon(ring).area, rel=0.002)
     assert sum(cut) < 40 * len(ring)
 

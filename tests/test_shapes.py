@@ -92,15 +92,15 @@ def test_a_two_point_polygon_is_a_line(convert):
     "corners", [[(10, 5), (50, 40)], [(50, 40), (10, 5)], [(50, 5), (10, 40)], [(10, 40), (50, 5)], box(10, 5, 50, 40)]
 )
 def test_a_rectangle_is_the_same_from_every_corner(convert, corners):
-    mask, _ = convert(shape(corners, kind="rectangle"))
-    assert mask.sum() == mask[5:40, 10:50].sum() == 1400
+    _, [annotation, _] = convert(shape(corners, "tower", "rectangle"), shape())
+    assert (annotation["bbox"], annotation["area"]) == ([10, 5, 40, 35], 1400)
 
 
 def test_other_shape_types(convert):
     assert convert(shape([(60, 60), (90, 60)], kind="circle"))[0].sum() == pytest.approx(np.pi * 900, rel=0.01)
     diamond = [(50, 10), (80, 40), (50, 70), (20, 40)]
     for kind in ("oriented_rectangle", "rotation", "quadrilateral"):
-        assert np.array_equal(convert(shape(diamond, kind=kind))[0], convert(shape(diamond))[0])
+        assert convert(shape(diamond, "tower", kind), shape())[1] == convert(shape(diamond, "tower"), shape())[1]
     assert convert(shape(box(10, 10, 30, 30) + box(20, 10, 40, 30), kind="cuboid"))[0].sum() == 600
     crop = np.eye(5, 7, dtype=np.uint8)
     mask, [_] = convert(shape([(20.2, 29.8), (26, 34)], kind="mask", mask=embedded(crop)))

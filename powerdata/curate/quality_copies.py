@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from powerdata.curate.quality import SKETCH
 from powerdata.geometry.overlap import shares_near
+from powerdata.geometry.repair import is_valid
 from powerdata.geometry.transform import move, scaling, uprighting
 from powerdata.shots import Floats, Geometries, Shot
 
@@ -154,6 +155,6 @@ def _moved(shot: Shot, motion: Floats, size: NDArray[np.integer]) -> Geometries:
     matrix = scaling(*size) @ motion @ scaling(1 / width, 1 / height)
     shapes = move(shot.geometries(), matrix)
     # Scaling can round a valid sliver into an invalid one.
-    invalid = ~shapely.is_valid(shapes)
+    invalid = ~is_valid(shapes)
     shapes[invalid] = shapely.make_valid(shapes[invalid])
     return shapes

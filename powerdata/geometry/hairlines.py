@@ -4,16 +4,15 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache
 
-import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from powerdata.geometry.bridges import bridged
 from powerdata.geometry.graph import components
-from powerdata.geometry.raster import Rings, mask_of, rings_of, rle_of
+from powerdata.geometry.raster import Rings, rings_of
 from powerdata.geometry.repair import joined, polygons_in, width_of
 from powerdata.geometry.runs import Runs
-from powerdata.geometry.trace import trace
 from powerdata.shots import Floats, Geometries
 
 STURDY_SCALE = 0.75
@@ -30,6 +29,7 @@ _SHORTFALL = 2
 # Buffering an outline takes time and memory by the square of its vertices where they lie close together.
 _INTRICATE = 1000
 _LOBE_AREA = 16
+_FRINGE, _STUB_LENGTH = 16, 16
 
 
 def frail_parts(shapes: Geometries) -> Geometries:
@@ -71,8 +71,13 @@ def whole_rings(
     """
     around = cache(lambda: shapely.STRtree(polygons_in(surroundings())))
     rings = []
-    for piece in _connected(inside):
+    pieces = _connected(inside)
+    for piece in pieces:
         drawn = rings_of(piece, decimals)
+        # A frame that cuts through a ragged edge leaves a fringe of stubs, whose bodies lie outside.
+        if len(pieces) > _FRINGE and piece.length < _STUB_LENGTH and _meets(piece, frame):
+            rings += drawn
+            continue
         runs, width = Runs(drawn, size), width_of(piece)
         lobes = sum(part.area > _LOBE_AREA for part in polygons_in(piece)) if as_drawn and len(drawn) > 1 else 1
         if lobes > 1 and width >= _HAIRLINE:
@@ -92,6 +97,10 @@ def _connected(shape: shapely.Geometry) -> list[shapely.Geometry]:
     _, firsts, same = np.unique(points.round(6) @ (1, 1j), return_index=True, return_inverse=True)
     touching = np.column_stack([owners, owners[firsts[same]]])[owners != owners[firsts[same]]].tolist()
     return [joined([polygons[index] for index in piece]) for piece in components(range(len(polygons)), touching)]
+
+
+def _meets(piece: shapely.Geometry, frame: shapely.Polygon) -> bool:
+    return bool(np.abs(shapely.bounds(piece) - shapely.bounds(frame)).min() < 1e-6)
 
 
 def _ends(piece: shapely.Geometry) -> Floats:
@@ -114,9 +123,9 @@ def _mended(
     around: Callable[[], shapely.STRtree],
 ) -> Rings | None:
     """Return rings that draw a broken piece whole, or None if only the frame's cut made it thin."""
-    box, edges = shapely.bounds(piece), shapely.bounds(frame)
+    edges = shapely.bounds(frame)
     uncut, ends, width = piece, _ends(piece), width_of(piece)
-    if np.abs(box - edges).min() < 1e-6:
+    if _meets(piece, frame):
         # Where a wider shape leaves the frame at a slant, the cut ends in a sharp tip that is no end of the shape.
         if width >= 1:
             ends = shapely.get_coordinates(shapely.segmentize(shapely.boundary(piece), 2))
@@ -128,7 +137,7 @@ def _mended(
             if uncut.area > 1.01 * piece.area and _grazes(piece, frame, float(width_of(uncut))):
                 return None
     if shapely.get_num_coordinates(uncut) > _INTRICATE:
-        return _bridged(piece, edges, size, decimals)
+        return bridged(piece, edges, size, decimals)
     least, greatest = np.array(_GRADES).T
     cores = shapely.buffer(uncut, -greatest / 2, join_style="mitre", mitre_limit=2)
     bodies = shapely.buffer(cores, greatest / 2 + 0.01, join_style="mitre", mitre_limit=2)
@@ -144,7 +153,7 @@ def _mended(
         return rings if _is_whole(Runs(rings, size), ends) else None
 
     step = bisect_left(_TARGETS, True, key=lambda target: bool(widened(target)))
-    return widened(_TARGETS[step]) if step < len(_TARGETS) else _bridged(piece, edges, size, decimals)
+    return widened(_TARGETS[step]) if step < len(_TARGETS) else bridged(piece, edges, size, decimals)
 
 
 def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float) -> bool:
@@ -152,21 +161,3 @@ def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float)
     outline = shapely.boundary(piece)
     along = shapely.intersection(outline, shapely.buffer(frame.exterior, 1e-6)).length / outline.length
     return bool(along and (outline.length < 4 or (along > 0.25 and width_of(piece) < 0.45 * uncut_width)))
-
-
-def _bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decimals: int | None) -> Rings:
-    """Return the piece's own pixels, joined by those on its outline that lie in a gap or past a lost end."""
-    box = shapely.bounds(piece)
-    left, top = np.maximum(np.floor(box[:2]) - 1, edges[:2]).astype(int).tolist()
-    right, bottom = np.minimum(np.ceil(box[2:]) + 1, edges[2:]).astype(int).tolist()
-    drawn = mask_of([rle_of(rings_of(piece, decimals), size[1], size[0])], size[1], size[0])
-    pixels = np.ascontiguousarray(drawn[top:bottom, left:right])
-    outline = np.zeros_like(pixels)
-    for ring in shapely.get_rings(shapely.get_parts(piece)):
-        points = shapely.get_coordinates(shapely.segmentize(ring, 4)).clip((left, top), (right - 1, bottom - 1))
-        cv2.polylines(outline, [(points - (left, top)).astype(np.int32)], False, 1)
-    groups = cv2.connectedComponents(pixels)[1].astype(np.float32)
-    near, wide = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
-    between = cv2.dilate(groups, wide) != cv2.erode(np.where(pixels, groups, np.float32(groups.max() + 1)), wide)
-    gaps = outline & (between | (cv2.dilate(pixels, near) == 0))
-    return rings_of(trace(pixels | (outline & cv2.dilate(gaps, near)), (left, top)), decimals)

@@ -19,6 +19,11 @@ _MANY_ERASERS = 100
 _STRETCH = 16
 
 
+def is_valid(shapes: Geometries | shapely.Geometry) -> np.ndarray:
+    """Tell which shapes are valid. Shapely's own function swaps the warning filters, which is unsafe in threads."""
+    return np.asarray(shapely.is_valid_reason(shapes) == "Valid Geometry")
+
+
 def polygon_of(points: ArrayLike) -> tuple[shapely.Geometry, bool]:
     """Return what a ring of three or more points encloses, and whether it crossed itself or enclosed nothing.
 
@@ -29,7 +34,7 @@ def polygon_of(points: ArrayLike) -> tuple[shapely.Geometry, bool]:
     (1200.0, True)
     """
     drawn = shapely.polygons(np.asarray(points, float))
-    if shapely.is_valid(drawn):
+    if is_valid(drawn):
         return drawn, False
     faces = shapely.get_parts(shapely.polygonize([shapely.union_all(shapely.linestrings(drawn.exterior.coords))]))
     faces = faces[shapely.area(faces) > 1e-9]

@@ -1,0 +1,45 @@
+"""Joins the fragments of a drawn shape pixel by pixel, for shapes too intricate to be widened."""
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from powerdata.geometry.raster import Rings, mask_of, rings_of, rle_of
+from powerdata.geometry.trace import trace
+from powerdata.shots import Floats, Pixels
+
+_NEAR, _WIDE = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
+
+
+def bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decimals: int | None) -> Rings:
+    """Return the rings of the piece's pixels, and of those on its outline that lie in a gap or past a lost end.
+
+    `edges` are the left, top, right and bottom of its frame, in an image of the given width and height.
+    """
+    box = shapely.bounds(piece)
+    left, top = np.maximum(np.floor(box[:2]) - 1, edges[:2]).astype(int).tolist()
+    right, bottom = np.minimum(np.ceil(box[2:]) + 1, edges[2:]).astype(int).tolist()
+    drawn = mask_of([rle_of(rings_of(piece, decimals), size[1], size[0])], size[1], size[0])
+    pixels = drawn[top:bottom, left:right].copy()
+    outline = np.zeros_like(pixels)
+    for ring in shapely.get_rings(shapely.get_parts(piece)):
+        points = shapely.get_coordinates(shapely.segmentize(ring, 4)).clip((left, top), (right - 1, bottom - 1))
+        cv2.polylines(outline, [(points - (left, top)).astype(np.int32)], False, 1)
+
+    # One pixel is enough where two fragments nearly touch.
+    lowest, highest = _groups_around(pixels, _NEAR)
+    rows, columns = np.nonzero(outline & (lowest < highest))
+    _, firsts = np.unique(np.array([lowest[rows, columns], highest[rows, columns]]), axis=1, return_index=True)
+    pixels[rows[firsts], columns[firsts]] = 1
+
+    lowest, highest = _groups_around(pixels, _WIDE)
+    gaps = outline & ((lowest < highest) | (cv2.dilate(pixels, _NEAR) == 0))
+    return rings_of(trace(pixels | (outline & cv2.dilate(gaps, _NEAR)), (left, top)), decimals)
+
+
+def _groups_around(pixels: Pixels, window: Pixels) -> tuple[NDArray[np.generic], NDArray[np.generic]]:
+    """Number the groups of pixels that touch, and return the lowest and highest number in the window around each."""
+    count, groups = cv2.connectedComponents(pixels)
+    numbers = groups.astype(np.float32)
+    return cv2.erode(np.where(pixels, numbers, np.float32(count)), window), cv2.dilate(numbers, window)

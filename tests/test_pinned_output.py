@@ -20,7 +20,7 @@ RECIPES = {
 }
 PINNED = {
     2: {
-        "tiled": {"annotations": "abeeb9a716a45421", "images": "f8062e971d3f6133", "masks": "ee5a95d8f1b202e0"},
+        "tiled": {"annotations": "80351e9aa1e9ec98", "images": "f8062e971d3f6133", "masks": "ee5a95d8f1b202e0"},
         "resized": {"annotations": "765824123a0bfad2", "images": "05262b604f64a719", "masks": "69b9a25b804dca26"},
     }
 }

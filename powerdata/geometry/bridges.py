@@ -9,7 +9,7 @@ from powerdata.geometry.raster import Rings, mask_of, rings_of, rle_of
 from powerdata.geometry.trace import trace
 from powerdata.shots import Floats, Pixels
 
-_NEAR, _WIDE = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
+_NEAR, _REACH, _WIDE = (np.ones((side, side), np.uint8) for side in (3, 7, 9))
 
 
 def bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decimals: int | None) -> Rings:
@@ -34,8 +34,8 @@ def bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decim
     pixels[rows[firsts], columns[firsts]] = 1
 
     lowest, highest = _groups_around(pixels, _WIDE)
-    gaps = outline & ((lowest < highest) | (cv2.dilate(pixels, _NEAR) == 0))
-    return rings_of(trace(pixels | (outline & cv2.dilate(gaps, _NEAR)), (left, top)), decimals)
+    gaps = outline & ((lowest < highest) | (cv2.dilate(pixels, _REACH) == 0))
+    return rings_of(trace(pixels | (outline & cv2.dilate(gaps, _REACH)), (left, top)), decimals)
 
 
 def _groups_around(pixels: Pixels, window: Pixels) -> tuple[NDArray[np.generic], NDArray[np.generic]]:

@@ -72,6 +72,16 @@ def test_a_merge_keeps_the_ids_and_says_that_exports_close_up():
     assert ids() == {"cable": 2, "tower": 3}
 
 
+def test_a_root_category_that_was_a_class_goes_and_the_others_keep_their_ids():
+    save("source/a.jpg", encoded(ground("a")))
+    coco = coco_file([{"bbox": [0, 0, 90, 4], "category_id": 1}], categories=((0, "project"), (1, "cable")))
+    save("source/a.json", coco)
+    assert ids("source") == {"project": 1, "cable": 2}
+    coco["categories"][1]["supercategory"] = "project"
+    save("source/a.json", coco)
+    assert ids() == {"cable": 2}
+
+
 def test_chosen_classes_have_their_order_from_the_start():
     write_classes("a", "cable", "void")
     assert ids("source", classes="tower,cable") == {"tower": 1, "cable": 2, "void": 3}

@@ -94,6 +94,7 @@ def test_a_labelmap_names_the_colours_and_the_background(colours, stored, classe
         ("110 kV line\n220 kV line\n", ["110 kV line", "220 kV line"]),
         ("1 kV line\n10 kV cable\n", ["1 kV line", "10 kV cable"]),
         ("1 110 kV line\n2 220 kV line\n", ["110 kV line", "220 kV line"]),
+        ("Pixel Value, Class\n0, background\n1, wire\n2, pole", ["wire", "pole"]),
         ("0\tbackground\n2\tpole\n1\twire\n", ["wire", "pole"]),
         ("1 wire 53 119 181 \n2 pole 245 128 6 \n", ["wire", "pole"]),
     ],
@@ -102,6 +103,13 @@ def test_names_may_start_with_a_number(text, names):
     write_mask(VALUES)
     save("source/classes.txt", text.encode())
     assert areas() == dict(zip(names, (640, 1200), strict=True))
+
+
+def test_a_labelmap_line_without_a_colour_is_named():
+    write_mask(VALUES)
+    save("source/labelmap.txt", b"background:0;0;0::\nwire:1;2;3::")
+    [finding] = powerdata.check("source").findings
+    assert finding.severity == "error" and "background:0;0;0::" in finding.cause
 
 
 def test_one_name_that_starts_with_a_number():

@@ -21,6 +21,7 @@ _BACKGROUNDS = (BACKGROUND, "background", "__background__", "bg", "none", "unlab
 # EISeg's lists add a colour.
 _NUMBERED_LINE = re.compile(r"(\d{1,5})[\s:,;]+(.+?)(?:\s+\d+\s+\d+\s+\d+)?")
 _COLOURED_LINE = re.compile(r"(.+?)\s*:\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?")
+_HEADER = re.compile(r"(id|index|value|pixel value)[\s:,;]+(name|class|label)s?", re.IGNORECASE)
 _MOSTLY = 2 / 3
 _INVERT = "Read them with --invert-masks or, if that is no background, with --no-invert-masks."
 
@@ -30,10 +31,12 @@ class NameList:
 
     def __init__(self, text: str = "") -> None:
         lines = [line for line in map(str.strip, text.splitlines()) if line not in ("", "__ignore__")]
+        lines = lines[1:] if lines and _HEADER.fullmatch(lines[0]) else lines
         self.lines = [clean_name(line) for line in lines if not line.startswith("#") or line[1:2].isdigit()]
         self._coloured = [match for line in self.lines if (match := _COLOURED_LINE.fullmatch(line))]
-        if self._coloured and (odd := [line for line in self.lines if not _COLOURED_LINE.fullmatch(line)]):
-            cause = f'its line "{odd[0]}" gives no colour, while others do.'
+        is_labelmap = self._coloured or any(line.endswith("::") for line in self.lines)
+        if is_labelmap and (odd := [line for line in self.lines if not _COLOURED_LINE.fullmatch(line)]):
+            cause = f'its line "{odd[0]}" gives no colour.'
             raise Unreadable("class-list", cause, "Write each line as NAME:R,G,B, or start it with #.")
 
     @property

@@ -9,7 +9,6 @@ from powerdata.curate.signatures import same_pictures, signature_of
 from powerdata.geometry.graph import components
 from powerdata.pipeline import state
 from powerdata.pipeline.dataset import Dataset
-from powerdata.pipeline.workers import Workers
 from powerdata.training.run import Run
 
 

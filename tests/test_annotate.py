@@ -191,7 +191,7 @@ def write_odd_files(source):
         content = json.dumps(labelme([shape(label="导线")], f"{encoding}.jpg"), ensure_ascii=False)
         save(write_shot(source, encoding), content.encode(encoding))
     write_shot(source, "renamed").rename(source / "another name.json")
-    for orientation in (6, 8):
+    for orientation in (3, 6):
         exif = Image.Exif()
         exif[0x0112] = orientation
         write_shot(source, f"turned{orientation}", anylabeling, version="2.5.4", checked=False)

@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
@@ -17,7 +17,7 @@ import msgspec
 from powerdata import photos
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.files import as_text, flush, on_disk, read_stored, relative, write_stored, write_whole
-from powerdata.formats.documents import _parsed, read_bytes, read_document, read_embedded
+from powerdata.formats.documents import read_document, read_embedded, read_json
 from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.formats.lookup import Lookup
 from powerdata.pipeline.copies import ORIGINAL_KEY, original_of
@@ -202,7 +202,3 @@ def _path(root: Path, stored: str) -> Path:
 def _read(folder: Path) -> list[Draft]:
     path = folder / FILE_NAME
     return read_stored(path, Drafts, FORMAT_VERSION).drafts if path.is_file() else []
-
-
-def read_json(path: str, encoding: str | None) -> Any:
-    return _parsed(read_bytes(path), encoding)

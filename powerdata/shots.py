@@ -69,6 +69,12 @@ class Shot(msgspec.Struct, frozen=True, gc=False):
     boxes: tuple[int, ...] = ()
     """The positions of the shapes that were drawn as boxes. Empty once the labels are classes."""
 
+    source_name: str = ""
+    name: str = ""
+    """Its id inside its source. A dataset sets this, the source's name and `formerly`."""
+    formerly: tuple[str, ...] = ()
+    """The digests that the photo had before it was saved again."""
+
     def geometries(self) -> Geometries:
         return np.asarray(shapely.from_wkb(np.array([shape.wkb for shape in self.shapes], object)), object)
 

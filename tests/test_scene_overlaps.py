@@ -5,18 +5,12 @@ from random import Random
 import cv2
 import numpy as np
 import pytest
+from copying import ground, letterboxed, resized, tiles
 from dealing import dealt, parted, shot
 
 from powerdata import photos
 from powerdata.curate.scenes import describe, find_overlaps
 from powerdata.geometry.graph import components
-
-
-def ground(seed, width=640, height=360):
-    random = np.random.default_rng(seed)
-    layers = [random.standard_normal((height // cell, width // cell), np.float32) for cell in (40, 12, 4)]
-    grey = 100 + 16 * sum(cv2.resize(layer, (width, height), interpolation=cv2.INTER_CUBIC) for layer in layers)
-    return cv2.cvtColor(grey.clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB)
 
 
 def captioned(pixels, second=0):
@@ -47,7 +41,7 @@ def strangers(count):
 def test_any_size_is_described_and_compared(size):
     noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     assert describe(noise) == describe(noise.copy())
-    assert len(describe(noise)) < 18_000
+    assert len(describe(noise)) < 50_000
     assert scenes({"noise": noise, "black": np.zeros_like(noise), "white": np.full_like(noise, 255)}) == []
 
 
@@ -68,6 +62,44 @@ def test_any_size_is_described_and_compared(size):
 def test_two_views_of_one_ground_are_found(change):
     wide = ground(1, 960, 480)
     assert scenes({"a": wide[:360, :640], "b": change(wide), **strangers(8)}) == [["a", "b"]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda photo: photo[:, ::-1],
+        lambda photo: cv2.warpAffine(photo[::-1].copy(), cv2.getRotationMatrix2D((320, 180), 15, 1.1), (640, 360)),
+        lambda photo: resized(letterboxed(photo, 0), (416, 416)),
+        lambda photo: np.rot90(letterboxed(photo[:, ::-1], 255)),
+        lambda photo: resized(photo[:, 20:380], (512, 512)),
+        lambda photo: photo[150:330, 70:390],
+        lambda photo: resized(photo[150:330, 70:390], (640, 640)),
+        lambda photo: photo[200:296, 400:496],
+    ],
+    ids=["mirrored", "mirrored, rotated", "letterboxed", "turned box", "square", "half", "half, resized", "tile"],
+)
+def test_a_copy_or_a_crop_is_joined_to_its_photo(change):
+    assert scenes({"a": ground(1), "b": np.ascontiguousarray(change(ground(1))), **strangers(8)}) == [["a", "b"]]
+
+
+def test_the_mirror_image_of_cables_against_a_clear_sky_is_found():
+    def sky(seed):
+        pixels = np.full((360, 640, 3), 200, np.uint8)
+        for left, right in np.random.default_rng(seed).integers(40, 320, (3, 2)).tolist():
+            cv2.line(pixels, (0, left), (639, right), (40, 40, 40), 2, cv2.LINE_AA)
+        return pixels
+
+    assert scenes({"a": sky(0), "b": sky(0)[:, ::-1].copy()} | {str(n): sky(n) for n in range(1, 9)}) == [["a", "b"]]
+
+
+def test_letterbox_bars_join_no_strangers():
+    assert scenes({name: letterboxed(pixels, 0) for name, pixels in strangers(10).items()}) == []
+
+
+@pytest.mark.parametrize("stride", [160, 144, 120], ids=["edge to edge", "10%", "25%"])
+def test_the_tiles_of_each_photo_are_one_scene(stride):
+    cut = [{f"{n} {i}": tile for i, tile in enumerate(tiles(ground(n, 480, 320), 160, stride))} for n in range(5)]
+    assert scenes({name: tile for photo in cut for name, tile in photo.items()}) == [list(photo) for photo in cut]
 
 
 def test_a_fixed_camera_is_one_scene_whoever_walks_by():

@@ -27,7 +27,8 @@ def test_renamed_shots_stay_put(first):
 
 
 def test_photos_that_were_saved_again_stay_put(first):
-    assert dealt([shot(s.id, content=f"new {s.id}") for s in SHOTS], stored=first).places == first.places
+    saved = [replace(shot(s.id, content=f"new {s.id}"), formerly=(s.photo.digest,)) for s in SHOTS]
+    assert dealt(saved, stored=first).places == first.places
 
 
 def test_shots_that_come_back_return_to_their_side(first):

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from powerdata.curate.flights import flights
+from powerdata.curate.groups_names import CAMERA_PREFIXES, Origin
 from powerdata.errors import UsageError
 from powerdata.shots import Shot
 
@@ -14,16 +15,9 @@ Key = tuple[str, str]
 """A kind of tie and a readable value. Shots with a key in common belong together."""
 
 NAMED_RULES = ("auto", "shot", "name", "folder", "flight")
-COUNTER = "counter"
+COUNTER, FOLDER = "counter", "folder"
 
 _NUMBERED = re.compile(r"(.*?)[\s_.-]*\(?(\d+)\)?(?:[\s_.-]\D*)?", re.DOTALL)
-_NOISE = re.compile(
-    r"(?<=^DJI)_\d{14}(?=_\d)"  # Newer DJI cameras put each photo's own time before the counter.
-    r"|_(?:jpe?g|png)\.rf\.\w+$"  # Roboflow adds a hash.
-    r"|(?<=\d)(?: - copy)? ?\(\d+\)$",  # Browsers and Explorer number their copies.
-    re.IGNORECASE,
-)
-_CAMERA_PREFIXES = frozenset({"", "dji", "img", "dsc", "dscf", "dscn", "_dsc", "frame", "image", "photo"})
 
 
 def pattern_of(group_by: str) -> re.Pattern[str]:
@@ -34,15 +28,15 @@ def pattern_of(group_by: str) -> re.Pattern[str]:
         raise UsageError(f"--group-by takes {rules} or a regular expression; {group_by!r} is none ({error}).") from None
 
 
-def keys_of(shots: Sequence[Shot], kinds: Iterable[str]) -> dict[str, tuple[Key, ...]]:
+def keys_of(shots: Sequence[Shot], origins: Mapping[str, Origin], kinds: Iterable[str]) -> dict[str, tuple[Key, ...]]:
     """Return each shot's keys, by id. A kind is "name", "folder", "flight" or a regular expression."""
     keys: dict[str, tuple[Key, ...]] = {shot.id: () for shot in shots}
     for kind in kinds:
         found: Mapping[str, Key | None]
         if kind == "name":
-            found = {shot.id: _clip(shot) for shot in shots}
+            found = {shot.id: _clip(origins[shot.id]) for shot in shots}
         elif kind == "folder":
-            found = {shot.id: (f"folder {shot.source}", shot.id.rpartition("/")[0] + "/") for shot in shots}
+            found = {shot.id: _folder(origins[shot.id]) for shot in shots}
         elif kind == "flight":
             found = {shot: ("flight", name) for shot, name in flights(shots).items()}
         else:
@@ -52,14 +46,32 @@ def keys_of(shots: Sequence[Shot], kinds: Iterable[str]) -> dict[str, tuple[Key,
     return keys
 
 
-def _clip(shot: Shot) -> Key | None:
-    folder, slash, name = shot.id.rpartition("/")
-    numbered = _NUMBERED.fullmatch(_NOISE.sub("", name))
+def _folder(origin: Origin) -> Key:
+    return f"{FOLDER} of {origin.source}", origin.folder or "/"
+
+
+def _clip(origin: Origin) -> Key | None:
+    numbered = _NUMBERED.fullmatch(origin.photo)
     if not numbered:
         return None
-    clip = numbered[1].casefold()
+    clip = numbered[1]
     # A camera's counter starts again on every card, so it means something only inside its folder.
-    return (f"{COUNTER} {shot.source}", f"{folder}{slash}{clip}*") if clip in _CAMERA_PREFIXES else ("clip", clip)
+    return (f"{COUNTER} of {origin.source}", f"{origin.folder}{clip}*") if clip in CAMERA_PREFIXES else ("clip", clip)
+
+
+def with_named_source(key: Key, names: Sequence[str]) -> Key:
+    """Return a key in today's form. Release 0.1.0 numbered the sources, whose `names` these are."""
+    kind, _, source = key[0].partition(" ")
+    if not source.isdecimal() or int(source) >= len(names):
+        return key
+    name = names[int(source)]
+    return f"{kind} of {name}", (key[1].removeprefix(f"{name}/") if len(names) > 1 else key[1]) or "/"
+
+
+def shown(key: Key, with_source: bool) -> str:
+    """Return a key as a group's name."""
+    source = key[0].partition(" of ")[2]
+    return f"{source}/{key[1].lstrip('/')}" if source and with_source else key[1]
 
 
 def _matched(pattern: re.Pattern[str], shot: str) -> Key | None:

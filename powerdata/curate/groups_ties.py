@@ -2,12 +2,13 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
 
 from powerdata.curate.groups import COUNTER, Key, keys_of, natural, sharing
+from powerdata.curate.groups_names import Origin, origins
 from powerdata.curate.scenes import Overlap
 from powerdata.geometry.graph import components
 from powerdata.shots import Shot
@@ -34,17 +35,21 @@ class Group(Struct):
 class Ties:
     """Everything that ties the given shots together under one rule."""
 
-    def __init__(self, shots: Sequence[Shot], kinds: Sequence[str], overlaps: Iterable[Overlap]) -> None:
+    def __init__(self, shots: Sequence[Shot], kinds: Sequence[str], overlaps: Sequence[Overlap] | None) -> None:
+        """Without `overlaps`, only identical photos are joined beyond what `kinds` say."""
         self.shots = {shot.id: shot for shot in shots}
         self.kinds = tuple(kinds)
-        self.keys = keys_of(shots, kinds)
+        self.origins = origins(shots)
+        self.keys = keys_of(shots, self.origins, kinds)
         self._copies: dict[str, list[str]] = defaultdict(list)
         for shot in shots:
             self._copies[shot.photo.digest].append(shot.id)
         self.overlaps: dict[str, dict[str, float]] = defaultdict(dict)
         """For the first copy of each photo, those that show the same ground, and how far the view has moved."""
-        for a, b, shift in overlapping(shots, overlaps):
-            self.overlaps[a][b] = self.overlaps[b][a] = shift
+        self._same_photo = [] if overlaps is None else same_photo(shots, self.origins, overlaps)
+        for a, b, shift in [*((a, b, 0.0) for a, b in self._same_photo), *overlapping(shots, overlaps or ())]:
+            if (a := self.copies_of(a)[0]) != (b := self.copies_of(b)[0]):
+                self.overlaps[a][b] = self.overlaps[b][a] = shift
 
     def copies_of(self, shot: str) -> list[str]:
         return self._copies[self.shots[shot].photo.digest]
@@ -72,7 +77,7 @@ class Ties:
     @cached_property
     def rank(self) -> dict[str, int]:
         """Each shot's place in the order of taking: by time where there is one, else by name."""
-        order = sorted(self.shots.values(), key=lambda shot: (shot.photo.taken or 0, shot.source, natural(shot.id)))
+        order = sorted(self.shots.values(), key=lambda s: (s.photo.taken or 0, s.source, natural(s.name or s.id)))
         return {shot.id: rank for rank, shot in enumerate(order)}
 
     def scenes(self, shots: Collection[str], also: Iterable[tuple[str, str]] = ()) -> list[list[str]]:
@@ -89,7 +94,13 @@ class Ties:
         """Cut a chain of overlapping views, in whichever order parts the fewest of them."""
         taken = sorted(scene.shots, key=self.rank.__getitem__)
         order = min(taken, list(self._walk(taken)), key=self._parted)
-        return self.packed(components(order, sharing({shot: self.copies_of(shot)[:1] for shot in order})))
+        whole = {shot: photo[0] for photo in self._photos for shot in photo}
+        return self.packed(components(order, sharing({s: [self.copies_of(s)[0], whole.get(s, s)] for s in order})))
+
+    @cached_property
+    def _photos(self) -> list[list[str]]:
+        """The copies and tiles of each photo, which are never parted, unless a map or a still camera is most shots."""
+        return [photo for photo in components(self.shots, self._same_photo) if len(photo) <= len(self.shots) / 2]
 
     def travels(self, scene: Group) -> bool:
         """Tell a flight along a line from a hover, all of whose frames show the same thing."""
@@ -132,6 +143,15 @@ def overlapping(shots: Sequence[Shot], overlaps: Iterable[Overlap]) -> list[tupl
     return sorted((named[o.a], named[o.b], o.shift) for o in overlaps if o.a in named and o.b in named)
 
 
+def same_photo(
+    shots: Sequence[Shot], origins: Mapping[str, Origin], overlaps: Iterable[Overlap]
+) -> list[tuple[str, str]]:
+    """Return pairs of ids that connect the copies and tiles of each photo, known by their bytes, pixels or names."""
+    pairs = [(a, b) for a, b, _ in overlapping(shots, (overlap for overlap in overlaps if overlap.same_photo))]
+    ordered = sorted(shots, key=lambda shot: shot.id)
+    return pairs + sharing({s.id: filter(None, [s.photo.digest, origins[s.id].family]) for s in ordered})
+
+
 def enough(sizes: Sequence[int], shares: Sequence[float]) -> bool:
     """Tell whether groups of these sizes can fill the smaller shares, roughly, and five folds."""
     total, lesser = sum(sizes), sorted(share for share in shares if share)[:-1]
@@ -141,7 +161,7 @@ def enough(sizes: Sequence[int], shares: Sequence[float]) -> bool:
     return len(fitting) >= len(lesser) and sum(fitting) >= 0.75 * total * sum(lesser)
 
 
-def _one_counter(ties: Ties, group: Group) -> bool:
+def one_counter(ties: Ties, group: Group) -> bool:
     """Tell whether most shots are together only because a camera numbered them."""
     keys: set[Key] = {key for shot in group.shots for key in ties.keys[shot]}
     return len(group.shots) > len(ties.shots) / 2 and any(kind.startswith(COUNTER) for kind, _ in keys)
@@ -149,7 +169,7 @@ def _one_counter(ties: Ties, group: Group) -> bool:
 
 def choose(shots: Sequence[Shot], overlaps: Sequence[Overlap], shares: Sequence[float]) -> Ties:
     """Return the most cautious rule that leaves enough groups; failing that, the one whose groups are to be cut."""
-    folders = len({(shot.source, shot.id.rpartition("/")[0]) for shot in shots}) > 1
+    folders = len({(shot.source_name, (shot.name or shot.id).rpartition("/")[0]) for shot in shots}) > 1
     for kinds in _AUTO:
         if "folder" in kinds and not folders:
             continue
@@ -174,7 +194,7 @@ def refine(ties: Ties, groups: list[Group], others: Sequence[int], shares: Seque
         return [part for group in groups for part in (cut[id(group)] if len(cut.get(id(group), ())) > 1 else [group])]
 
     short = lacking()
-    groups = replaced([g for g in groups if len(g.shots) > large and (short or _one_counter(ties, g))])
+    groups = replaced([g for g in groups if len(g.shots) > large and (short or one_counter(ties, g))])
     if lacking():
         groups = replaced([g for g in groups if len(g.shots) > large and ties.travels(g)], chains=True)
     for group in sorted((g for g in groups if not g.cut and len(g.shots) > 1), key=lambda g: -len(g.shots)):

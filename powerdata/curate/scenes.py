@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from powerdata.curate.scenes_features import VERSION, describe, turns, unpack
+from powerdata.curate.scenes_copies import find_copies
+from powerdata.curate.scenes_features import VERSION, View, describe, turns, unpack
 from powerdata.curate.scenes_match import compare
 from powerdata.curate.scenes_shortlist import shortlist
+from powerdata.curate.scenes_tiles import find_tiles
 from powerdata.geometry.graph import components
 
 __all__ = ["VERSION", "Overlap", "describe", "find_overlaps"]
@@ -31,6 +33,8 @@ class Overlap(Struct, frozen=True, order=True):
     inliers: int
     shift: float
     """How far the view moved between them, in frames."""
+    same_photo: bool = False
+    """They are copies or pieces of one photo."""
 
 
 def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap]:
@@ -42,27 +46,34 @@ def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap
     names = sorted(name for name, data in features.items() if data)
     if len(names) < 2:
         return []
-    pairs = shortlist([unpack(features[name]) for name in names])
+    photos = [unpack(features[name]) for name in names]
+    found = {
+        (a, b): Overlap(names[a], names[b], 0, shift, same)
+        for *pair, shift, same in chain(find_tiles(photos), find_copies(photos))
+        for a, b in [sorted(map(int, pair))]
+    }
+    readings = [photo.views() for photo in photos]
+    views = [*chain.from_iterable(readings)]
+    owners = np.repeat(np.arange(len(names)), [len(own) for own in readings])
+    pairs = shortlist(views, owners)
     scenes = np.arange(len(names))
-    found: dict[tuple[int, int], Overlap] = {}
     for _ in range(ROUNDS):
-        tried = np.unique(np.flatnonzero(turns(scenes[pairs].ravel()) < PARTNERS) // 2)
-        chosen = [(a, b) for a, b in pairs[tried].tolist()]
-        if not chosen:
-            break
-        photos = [(features[names[a]], features[names[b]]) for a, b in chosen]
-        batches = [photos[start : start + _BATCH] for start in range(0, len(photos), _BATCH)]
-        results = chain.from_iterable(mapper(_compare_all, batches, "Comparing views"))
-        for (a, b), result in zip(chosen, results, strict=True):
-            if result:
-                found[a, b] = Overlap(names[a], names[b], *result)
         for members in components(range(len(names)), found):
             scenes[members] = members[0]
-        # Near-equal frames fill each other's shortlists, so later rounds look only between the scenes found so far.
+        # Near-equal frames fill each other's shortlists, so each round looks only between the scenes found so far.
+        pairs = pairs[scenes[owners[pairs[:, 0]]] != scenes[owners[pairs[:, 1]]]]
+        tried = np.unique(np.flatnonzero(turns(scenes[owners[pairs]].ravel()) < PARTNERS) // 2)
+        if not len(tried):
+            break
+        chosen = [(views[i], views[j]) for i, j in pairs[tried].tolist()]
+        batches = [chosen[start : start + _BATCH] for start in range(0, len(chosen), _BATCH)]
+        results = chain.from_iterable(mapper(_compare_all, batches, "Comparing views"))
+        for (a, b), result in zip(owners[pairs[tried]].tolist(), results, strict=True):
+            if result:
+                found.setdefault((a, b), Overlap(names[a], names[b], *result))
         pairs = np.delete(pairs, tried, axis=0)
-        pairs = pairs[scenes[pairs[:, 0]] != scenes[pairs[:, 1]]]
     return sorted(found.values())
 
 
-def _compare_all(pairs: list[tuple[bytes, bytes]]) -> list[tuple[int, float] | None]:
-    return [compare(unpack(a), unpack(b)) for a, b in pairs]
+def _compare_all(pairs: list[tuple[View, View]]) -> list[tuple[int, float] | None]:
+    return [compare(a, b) for a, b in pairs]

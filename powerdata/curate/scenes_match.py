@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from powerdata.curate.scenes_features import HEIGHT, SKETCH, WIDTH, Features, bands
+from powerdata.curate.scenes_features import HEIGHT, SKETCH, WIDTH, View, bands
 from powerdata.shots import Floats
 
 Detail = NDArray[np.float32]
@@ -24,10 +24,11 @@ _SHRINK = SKETCH[0] / WIDTH
 _STILL = 2.6
 # Captions and logos keep to the edges, so over a blank sky they leave the middle 20 cells empty.
 _MIDDLE, _LEAST_MIDDLE = np.s_[1:-1, 2:-2], 8
+_INNER = 0.4
 _LEAST_SHARED = 6 * _CELL**2
 
 
-def compare(a: Features, b: Features) -> tuple[int, float] | None:
+def compare(a: View, b: View) -> tuple[int, float] | None:
     """Return the corners that agree and how far the view moved, in frames; None for different ground.
 
     Corners propose how one view maps onto the other, and the sketches must then look alike all over the overlap.
@@ -38,6 +39,9 @@ def compare(a: Features, b: Features) -> tuple[int, float] | None:
     moved = np.abs(first - second).max(1) > _STILL
     if _same_view(*details):
         return int((~moved).sum()), 0.0
+    if a.mirrored or b.mirrored:
+        # In a mirror a caption does move, so corners count only away from the edges.
+        moved &= (np.abs(np.hstack([first / _SIZE, second / _SIZE]) - 0.5) < _INNER).all(1)
     first, second = first[moved], second[moved]
     if len(first) < INLIERS:
         return None
@@ -53,7 +57,7 @@ def compare(a: Features, b: Features) -> tuple[int, float] | None:
     return inliers, round(float(np.median(np.abs((first - second) / _SIZE).max(1))), 3)
 
 
-def _matches(a: Features, b: Features) -> tuple[Floats, Floats]:
+def _matches(a: View, b: View) -> tuple[Floats, Floats]:
     """Return the places of the corners that have a clear best partner."""
     if min(len(a.points), len(b.points)) < 2:
         return np.empty((0, 2)), np.empty((0, 2))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from powerdata.curate.scenes_features import Features, bands
+from powerdata.curate.scenes_features import View, bands
 from powerdata.shots import Pixels
 
 Ints = NDArray[np.int64]
@@ -24,20 +24,21 @@ _TURNS = 8
 _CHUNK = 2**13
 
 
-def shortlist(photos: Sequence[Features]) -> Ints:
-    """Return pairs of indices, the likeliest first."""
-    count = len(photos)
-    pairs, votes = np.concatenate([_by_corners(photos), _by_sketch(photos)], axis=1)
-    order = np.lexsort((pairs, -votes))
-    order = order[np.sort(np.unique(pairs[order], return_index=True)[1])]
-    return np.column_stack(np.divmod(pairs[order], count))
+def shortlist(views: Sequence[View], photos: Ints) -> Ints:
+    """Return pairs of indices of views, the likeliest first. `photos` numbers each view's photo, in rising order."""
+    ballots, votes = np.concatenate([_by_corners(views), _by_sketch(views, photos)], axis=1)
+    order = np.lexsort((ballots, -votes))
+    order = order[np.sort(np.unique(ballots[order], return_index=True)[1])]
+    pairs = np.column_stack(np.divmod(ballots[order], len(views)))
+    mirrored = np.array([view.mirrored for view in views])
+    return pairs[(photos[pairs[:, 0]] != photos[pairs[:, 1]]) & ~mirrored[pairs].all(1)]
 
 
-def _by_corners(photos: Sequence[Features]) -> Ints:
-    owners = np.repeat(np.arange(len(photos), dtype=np.int32), [len(photo.points) for photo in photos])
-    points = np.concatenate([photo.points for photo in photos])
+def _by_corners(views: Sequence[View]) -> Ints:
+    owners = np.repeat(np.arange(len(views), dtype=np.int32), [len(view.points) for view in views])
+    points = np.concatenate([view.points for view in views])
     met = []
-    for i, j in _neighbours(np.concatenate([photo.descriptors for photo in photos]), owners, CLOSE):
+    for i, j in _neighbours(np.concatenate([view.descriptors for view in views]), owners, CLOSE):
         # A caption or logo is in the same place in every frame.
         moved = np.abs(points[i, :2].astype(np.int16) - points[j, :2]).max(1) > 1
         met.append(i[moved] * len(owners) + j[moved])
@@ -47,15 +48,16 @@ def _by_corners(photos: Sequence[Features]) -> Ints:
     # True matches agree on how far the camera turned.
     turns = (points[i, 2] - points[j, 2] + np.uint8(128 // _TURNS)) // (256 // _TURNS)
     ballots, votes = np.unique(
-        (owners[i].astype(np.int64) * len(photos) + owners[j]) * _TURNS + turns, return_counts=True
+        (owners[i].astype(np.int64) * len(views) + owners[j]) * _TURNS + turns, return_counts=True
     )
     return np.stack([ballots // _TURNS, votes])[:, votes >= VOTES]
 
 
-def _by_sketch(photos: Sequence[Features]) -> Ints:
+def _by_sketch(views: Sequence[View], photos: Ints) -> Ints:
     """Find the views from a camera that did not move, which the corners cannot tell from a logo."""
-    signs = np.array([np.packbits(bands(photo.sketch)[1::3, 4:68:4] > 0) for photo in photos])
-    met = [i * len(photos) + j for i, j in _neighbours(signs, np.arange(len(photos), dtype=np.int32), 72)]
+    first = np.flatnonzero(np.diff(photos, prepend=-1))
+    signs = np.array([np.packbits(bands(views[index].sketch)[1::3, 4:68:4] > 0) for index in first])
+    met = [first[i] * len(views) + first[j] for i, j in _neighbours(signs, first.astype(np.int32), 72)]
     pairs, votes = np.unique(np.concatenate(met), return_counts=True)
     return np.stack([pairs, VOTES + 2 * votes])
 

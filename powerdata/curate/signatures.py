@@ -35,16 +35,23 @@ def same_pictures(signatures: Sequence[str], others: Sequence[str]) -> list[tupl
 
     An empty signature matches nothing, and neither does that of a blank photo, such as a clear sky.
     """
+    return sorted(differences(signatures, others))
+
+
+def differences(signatures: Sequence[str], others: Sequence[str]) -> dict[tuple[int, int], float]:
+    """Return the `difference` of each pair that `same_pictures` finds."""
     (rows, first), (columns, second) = _telling(signatures), _telling(others)
     theirs = _unit(_detail(second))
-    pairs: set[tuple[int, int]] = set()
+    pairs: dict[tuple[int, int], float] = {}
     for turned in symmetries(first):
         ours = _unit(_detail(turned))
         for start in range(0, len(ours), _BLOCK):
             for i, likeness in enumerate(ours[start : start + _BLOCK] @ theirs.T, start):
-                if len(alike := np.flatnonzero(likeness >= _CORRELATION)):
-                    pairs.update((rows[i], columns[j]) for j in alike[_differences(turned[i], second[alike]) <= SAME])
-    return sorted(pairs)
+                alike = np.flatnonzero(likeness >= _CORRELATION)
+                for j, apart in zip(alike, _differences(turned[i], second[alike]) if len(alike) else (), strict=True):
+                    if apart <= pairs.get((rows[i], columns[j]), SAME):
+                        pairs[rows[i], columns[j]] = float(apart)
+    return pairs
 
 
 def difference(signature: str, other: str) -> float:

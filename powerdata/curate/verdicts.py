@@ -77,13 +77,13 @@ def editing_verdicts(root: Path) -> Iterator[set[Verdict]]:
 def in_force(verdicts: list[Verdict], shots: list[Shot]) -> dict[str, list[Verdict]]:
     """Return the verdicts that leave a shot out now, by shot id.
 
-    A verdict follows its photo to a new name. Among copies of one photo it stays with the one it was given to.
+    A verdict follows its photo to a new name or file. Among copies of one photo it stays with the one it was given to.
     A surplus copy is out only while its labels are unchanged and the copy that was kept is still there.
     """
     judged = list(_judged(verdicts, shots))
     surplus = {shot.id for verdict, own, _ in judged if verdict.is_surplus for shot in own}
     kept = {shot.photo.digest for shot in shots if shot.id not in surplus}
-    photos = {shot.photo.digest for shot in shots}
+    photos = {photo for shot in shots for photo in (shot.photo.digest, *shot.formerly)}
     standing: dict[str, list[Verdict]] = {}
     for verdict, own, others in judged:
         if verdict.original and verdict.original not in photos:
@@ -114,13 +114,13 @@ def _judged(verdicts: Iterable[Verdict], shots: list[Shot]) -> Iterator[tuple[Ve
     """Yield each verdict with the shots that it is about, and the other copies of their photo."""
     copies: dict[str, list[Shot]] = {}
     for shot in shots:
-        copies.setdefault(shot.photo.digest, []).append(shot)
-    by_id = {shot.id: shot for shot in shots}
+        for photo in (shot.photo.digest, *shot.formerly):
+            copies.setdefault(photo, []).append(shot)
     for verdict in sorted(verdicts):
         same = copies.get(verdict.photo, [])
-        # A photo that was saved again has other bytes, but its name and its labels.
-        if not same and (own := by_id.get(verdict.shot)) and own.shapes and own.labels == verdict.labels:
-            same = [own] if verdict.kind != "clean" else []
+        if verdict.kind == "clean":
+            # Saving a photo again may have mended what `clean` measured.
+            same = [shot for shot in same if shot.photo.digest == verdict.photo]
         # A spared copy that was renamed, perhaps to the name of the judged one, is known by its labels.
         spared, names = dict(verdict.spared), {shot.id for shot in same}
         renamed = {labels for name, labels in spared.items() if name not in names} - {verdict.labels}

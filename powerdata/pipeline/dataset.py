@@ -121,7 +121,7 @@ class Dataset:
     @cached_property
     def shots(self) -> dict[str, Shot]:
         """Every shot, left-out ones too, with its labels as classes."""
-        return {name: self.catalog.classes.applied(shot) for name, shot in self.shots_as_read.items()}
+        return self.catalog.placed(self.shots_as_read.values())
 
     @property
     def unlabelled(self) -> list[Path]:

@@ -134,6 +134,9 @@ def _resembles(old: Source | None, new: Source, reading: Reading, path: str) -> 
         return False
     if old is None or _found_again(old, new):
         return True
+    # A script may have renamed every photo and saved it again.
+    if {shot.labels for shot in old.shots if shot.shapes} & {shot.labels for shot in new.shots}:
+        return True
     files = tuple({as_text(shot.annotation_path) for shot in old.shots if shot.annotation_path})
     return any(finding.file.endswith(files) for finding in new.findings if finding.severity == "error")
 

@@ -1,17 +1,79 @@
 """What a dataset knows of the pictures that its photos show."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from powerdata.curate import scenes, scenes_features
+from powerdata import photos
+from powerdata.curate import scenes
+from powerdata.curate.scenes_features import from_version_1, unpack
 from powerdata.curate.signatures import signature_of
+from powerdata.errors import PowerdataError, Unreadable
 from powerdata.pipeline import state
+from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.jobs import photo_bytes
+from powerdata.pipeline.workers import Workers
+from powerdata.shots import Shot, digest_of
+
+
+def stored_features(root: Path) -> dict[str, bytes]:
+    """Return the features of a dataset's photos, by digest."""
+    version, features = state.load(root, state.FEATURES, tuple[int, dict[str, bytes]]) or (scenes.VERSION, {})
+    if version == 1:
+        return {photo: from_version_1(stored) for photo, stored in features.items()}
+    return features if version == scenes.VERSION else {}
 
 
 def stored_signatures(root: Path) -> dict[str, str]:
     """Return the signatures of a dataset's photos, by digest. This needs no sources."""
-    version, features = state.load(root, state.FEATURES, tuple[int, dict[str, bytes]]) or (None, {})
-    return {
-        photo: signature_of(scenes_features.unpack(stored).sketch)
-        for photo, stored in features.items()
-        if stored and version == scenes.VERSION
-    }
+    return signatures_of(stored_features(root))
+
+
+def signatures_of(features: Mapping[str, bytes]) -> dict[str, str]:
+    return {photo: signature_of(unpack(stored).sketch) for photo, stored in features.items() if stored}
+
+
+def undescribed(shots: Iterable[Shot], features: Mapping[str, bytes]) -> list[Shot]:
+    """Return the shots whose photos have no features, or only those of release 0.1.0."""
+    return [shot for shot in shots if not ((own := features.get(shot.photo.digest)) and unpack(own).greys)]
+
+
+def described_from_files(files: Mapping[Shot, str], encoding: str | None, workers: Workers) -> dict[str, bytes]:
+    """Return the features of those of the shots' photos that can be read, by digest."""
+    found = workers.map(partial(_described, encoding), list(files.items()), "Describing photos")
+    return {shot.photo.digest: features for shot, features in zip(files, found, strict=True) if features}
+
+
+def described_from_dataset(dataset: Dataset, shots: Iterable[Shot]) -> dict[str, bytes]:
+    """Return the features of those of the shots' photos that the dataset can still piece together, by digest."""
+    wanted, found = {shot.photo.digest for shot in shots}, {}
+    for shot in dataset.shots.values():
+        if shot.photo.digest in wanted and shot.photo.digest not in found:
+            with suppress(PowerdataError, Unreadable):
+                found[shot.photo.digest] = scenes.describe(dataset.pixels(shot))
+    return found
+
+
+def comparison(digests: Iterable[str], split: bool) -> str:
+    """Return what `Catalog.compared` is once these photos have been compared by today's method."""
+    return digest_of(scenes.VERSION, sorted(set(digests)), split)
+
+
+def current_overlaps(dataset: Dataset, workers: Workers) -> list[scenes.Overlap]:
+    """Return the overlaps among a split dataset's photos, looking again if an earlier release found them."""
+    shots = [dataset.shots[name] for name in dataset.places]
+    digests = {shot.photo.digest for shot in shots}
+    if dataset.catalog.compared == comparison(digests, True):
+        return dataset.overlaps
+    features = stored_features(dataset.root)
+    features |= described_from_dataset(dataset, undescribed(shots, features))
+    return scenes.find_overlaps({photo: features.get(photo, b"") for photo in digests}, workers.map)
+
+
+def _described(encoding: str | None, item: tuple[Shot, str]) -> bytes:
+    shot, file = item
+    try:
+        return scenes.describe(photos.decode(photo_bytes(shot, file, encoding), shot.photo))
+    except Unreadable:
+        return b""

@@ -21,8 +21,9 @@ from powerdata.pipeline import state
 from powerdata.pipeline.commit import names_in
 from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.lists import SPLITS, shots_of
+from powerdata.pipeline.pictures import current_overlaps
 from powerdata.pipeline.plan import plain_samples
-from powerdata.pipeline.split import leaks
+from powerdata.pipeline.split import leaks_of
 from powerdata.pipeline.workers import Workers
 from powerdata.shots import digest
 
@@ -53,9 +54,9 @@ def proven(dataset: Dataset, pool: Workers) -> list[Finding]:
     findings += [*_ids(everything), *_lists(dataset, everything), *_covered(dataset, everything)]
     findings += _strays(dataset, everything)
     if dataset.catalog.deal and dataset.recipe.splitting:
-        shots = [dataset.shots[name] for name in dataset.places]
+        shots, overlaps = list(dataset.shots.values()), current_overlaps(dataset, pool)
         findings += [finding for finding in dataset.catalog.deal.findings if not finding.code.startswith("leak")]
-        findings += leaks(shots, dataset.places, dataset.overlaps, dataset.recipe.splitting.folds > 0)
+        findings += leaks_of(shots, dataset.catalog.deal, dataset.recipe.splitting, overlaps)
     return findings + [finding for finding in dataset.findings if finding.code.startswith("list")]
 
 

@@ -13,9 +13,10 @@ from powerdata.files import as_text, relative, to_json
 from powerdata.formats.cache import Cache, Remembered
 from powerdata.formats.classes import Classes, class_table
 from powerdata.formats.options import Reading
-from powerdata.formats.sources import Source, earlier_build
-from powerdata.pipeline import state
+from powerdata.formats.sources import Source, earlier_build, merged
+from powerdata.pipeline import pictures, state
 from powerdata.pipeline.commit import Commit
+from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.intake import take_in
 from powerdata.pipeline.jobs import Input, Job, Result
 from powerdata.pipeline.left_out import judged_status, reasons
@@ -30,7 +31,7 @@ from powerdata.pipeline.stranded import names_of, require_sources, set_aside, st
 from powerdata.pipeline.summary import Summary, summary_of
 from powerdata.pipeline.workers import Workers
 from powerdata.progress import notify
-from powerdata.shots import digest, digest_of
+from powerdata.shots import digest
 
 
 class Run:
@@ -79,7 +80,7 @@ class Run:
         earlier = earlier_build(self.old.sources, self.old.classes, self.old_recipe.reading)
         new.classes, new.findings = class_table(self.intake.shots, self.intake.categories, reading, earlier)
         new.findings += findings
-        self.shots = {shot.id: new.classes.applied(shot) for shot in self.intake.shots}
+        self.shots = new.placed(self.intake.shots)
 
     def _in_use(self, reading: Reading) -> Reading:
         """Return the options as they are to be stored, if they can be applied."""
@@ -113,41 +114,63 @@ class Run:
             )
 
     def _describe(self) -> bool:
-        """Render the shots whose photos are new, which also describes them for grouping. False if one is damaged."""
-        self.photos = sorted({self.shots[name].photo.digest for name in self.plain})
-        if self.old.compared == self._comparison():
-            return True
+        """Describe new photos, and recognise those that were only saved again. False if one is damaged."""
+        before = merged(self.old.sources, self.old.source_names)
+        was, now = ({shot.photo.digest for shot in shots} for shots in (before, self.shots.values()))
+        succession = self.old.succession
+        if was != now or self.old.compared != self._comparison():
+            if not self._get_features():
+                return False
+            changed = {photo: self.features().get(photo, b"") for photo in was ^ now}
+            succession = succession.after(before, self.intake.shots, pictures.signatures_of(changed))
+        self.new.succession = succession.with_strays(self.verdicts, self.intake.shots)
+        if self.new.succession.formerly != self.old.succession.formerly:
+            self.shots = self.new.placed(self.intake.shots)
+            self._curate()
+        return True
+
+    def _get_features(self) -> bool:
+        """A shot that is in is described as its images are written, to decode it once. False if one is damaged."""
         features = self.features()
-        new = [job for job in self.plain.values() if job.inputs[0].shot.photo.digest not in features]
+        wanted = pictures.undescribed(self.shots.values(), features)
+        files = {shot: file for shot in wanted if (file := self.intake.file_of(shot))}
+        jobs = [self.plain[shot.id] for shot in files if shot.id in self.plain]
         ratio = (self.recipe.splitting or Splitting()).ratio
-        results = self._write_plain(new, ratio[0] / sum(ratio))
-        for job, result in zip(new, results, strict=True):
+        results = self._write_plain(jobs, ratio[0] / sum(ratio))
+        for job, result in zip(jobs, results, strict=True):
             photo = job.inputs[0].shot.photo.digest
             if result.problem:
                 self.new.damaged = self.new.damaged | {photo: result.problem}
             else:
                 features[photo] = result.features or b""
+        left_out = {shot: file for shot, file in files.items() if shot.id not in self.plain}
+        features |= pictures.described_from_files(left_out, self.recipe.reading.encoding, self.workers)
+        if stranded := [shot for shot in wanted if shot not in files]:
+            dataset = Dataset(self.parent, state.read_manifest(self.parent) or Manifest(), self.old)
+            features |= pictures.described_from_dataset(dataset, stranded)
         return not any(result.problem for result in results)
 
     def features(self) -> dict[str, bytes]:
         if self._features is None:
-            stored = state.load(self.parent, state.FEATURES, tuple[int, dict[str, bytes]])
-            self._features = stored[1] if stored and stored[0] == scenes.VERSION else {}
+            self._features = pictures.stored_features(self.parent)
         return self._features
 
+    @property
+    def photos(self) -> set[str]:
+        return {self.shots[name].photo.digest for name in self.plain}
+
     def _comparison(self) -> str:
-        return digest_of(scenes.VERSION, self.photos, self.recipe.splitting is not None)
+        return pictures.comparison(self.photos, self.recipe.splitting is not None)
 
     def _split(self, reshuffle: bool) -> None:
         new, splitting = self.new, self.recipe.splitting
         if new.compared != self._comparison():
             new.compared = self._comparison()
-            features = {photo: self.features()[photo] for photo in self.photos}
+            features = {photo: self.features().get(photo, b"") for photo in self.photos}
             new.overlaps = scenes.find_overlaps(features, self.workers.map) if splitting else []
         if splitting:
-            new.deal = deal(
-                [self.shots[name] for name in self.plain], splitting, new.overlaps, self.old.deal, reshuffle
-            )
+            stored = self.old.deal and self.old.deal.with_named_sources(self.old.source_names)
+            new.deal = deal([self.shots[name] for name in self.plain], splitting, new.overlaps, stored, reshuffle)
             new.findings += new.deal.findings
             for name, place in new.deal.places.items():
                 if place.split is None:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from powerdata.curate.groups import COUNTER, NAMED_RULES
-from powerdata.curate.groups_ties import FOLDS, Ties, choose
+from powerdata.curate.groups import COUNTER, NAMED_RULES, Key
+from powerdata.curate.groups_ties import FOLDS, Ties, choose, one_counter
 from powerdata.curate.scenes import Overlap
-from powerdata.errors import PowerdataError, UsageError
+from powerdata.errors import Finding, PowerdataError, UsageError
 from powerdata.pipeline.recipe import Splitting
 from powerdata.pipeline.split_findings import empty_folds, held_out, leaks, parted_clips, shortfalls, summed_up
 from powerdata.pipeline.split_lists import listed, listed_again, read_lists
@@ -16,7 +16,7 @@ from powerdata.pipeline.split_types import Deal, Place
 from powerdata.progress import counted
 from powerdata.shots import Shot, digest_of
 
-__all__ = ["Deal", "Place", "deal", "leaks", "listed", "read_lists"]
+__all__ = ["Deal", "Place", "deal", "leaks", "leaks_of", "listed", "read_lists"]
 
 _TIES = {"folder": "folder", "name": "clip name", "flight": "flight"}
 
@@ -37,7 +37,7 @@ def deal(
         ties = choose(shots, overlaps, shares) if auto else _asked_for(shots, options.group_by)
         stored = Deal()
     else:
-        ties = Ties(shots, stored.kinds, overlaps if auto else ())
+        ties = Ties(shots, stored.kinds, overlaps if auto else None)
 
     seating = Seating(ties, stored.seats, given)
     if stored.seats and (stored.folds or FOLDS) != folds:
@@ -59,9 +59,28 @@ def deal(
         *(shortfalls(places, shares) if given is None else []),
         *empty_folds(places, options.folds),
         *parted_clips(seats.values()),
-        *summed_up(leaks(shots, places, overlaps, options.folds > 0)),
+        *summed_up(leaks(shots, places, overlaps, options.folds > 0, _uncut(seating, overlaps, options))),
     ]
     return Deal(places, _rule(seating, options), findings, terms, ties.kinds, options.folds, seating.everyone())
+
+
+def leaks_of(shots: Sequence[Shot], dealt: Deal, options: Splitting, overlaps: Sequence[Overlap]) -> list[Finding]:
+    """Return every copy, view and group that a stored deal has on two sides, whatever made it."""
+    shots = sorted((shot for shot in shots if shot.id in dealt.places), key=lambda shot: shot.id)
+    seating = Seating(Ties(shots, dealt.kinds, overlaps), dealt.seats, None)
+    return leaks(shots, dealt.places, overlaps, options.folds > 0, _uncut(seating, overlaps, options))
+
+
+def _uncut(seating: Seating, overlaps: Sequence[Overlap], options: Splitting) -> dict[str, list[Key]]:
+    """Return each shot's keys under the rule of `auto`, less those of runs that it cuts into stretches."""
+    ties = seating.ties
+    if options.group_by == "auto" and not options.lists:
+        cut = {key for name, seat in seating.seats.items() if seat.cut for key in ties.keys[name]}
+    else:
+        ties = choose(list(ties.shots.values()), overlaps, _shares(options))
+        runs = (group for group in ties.groups(ties.shots) if one_counter(ties, group))
+        cut = {key for run in runs for name in run.shots for key in ties.keys[name] if key[0].startswith(COUNTER)}
+    return {name: [key for key in keys if key not in cut] for name, keys in ties.keys.items()}
 
 
 def _seat_all(seating: Seating, shares: Sequence[float], options: Splitting) -> Anchors:
@@ -89,7 +108,7 @@ def _shares(options: Splitting) -> list[float]:
 
 
 def _asked_for(shots: Sequence[Shot], group_by: str) -> Ties:
-    ties = Ties(shots, () if group_by == "shot" else (group_by,), ())
+    ties = Ties(shots, () if group_by == "shot" else (group_by,), None)
     if shots and not any(ties.keys.values()):
         if group_by == "flight":
             raise PowerdataError("--group-by flight: no photo has an EXIF time.\nUse --group-by auto, name or folder.")

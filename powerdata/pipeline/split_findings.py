@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from powerdata.curate.groups import sharing
-from powerdata.curate.groups_ties import overlapping
+from powerdata.curate.groups import Key, sharing, shown
+from powerdata.curate.groups_names import origins
+from powerdata.curate.groups_ties import overlapping, same_photo
 from powerdata.curate.scenes import Overlap
 from powerdata.errors import Finding
+from powerdata.geometry.graph import components
 from powerdata.pipeline.split_types import SPLITS, Place, Seat
 from powerdata.progress import counted
 from powerdata.shots import Shot
@@ -20,9 +22,16 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def leaks(
-    shots: Sequence[Shot], places: Mapping[str, Place], overlaps: Iterable[Overlap], folds: bool = False
+    shots: Sequence[Shot],
+    places: Mapping[str, Place],
+    overlaps: Sequence[Overlap],
+    folds: bool = False,
+    keys: Mapping[str, Sequence[Key]] | None = None,
 ) -> list[Finding]:
-    """Return identical photos, overlapping views and groups that lie in two splits or, with `folds`, two folds."""
+    """Return the copies, views and groups that lie in two splits or, with `folds`, two folds.
+
+    The groups are those of `places`, and those that the shots' `keys` make.
+    """
     placed = sorted((shot for shot in shots if shot.id in places and places[shot.id].split), key=lambda shot: shot.id)
 
     def sides(a: str, b: str) -> tuple[str, str] | None:
@@ -31,35 +40,50 @@ def leaks(
             return str(first.split), str(second.split)
         return (f"fold {first.fold}", f"fold {second.fold}") if folds and first.fold != second.fold else None
 
-    findings = []
+    findings, named = [], set[str]()
     for a, b in sharing({shot.id: [shot.photo.digest] for shot in placed}):
         if apart := sides(a, b):
             cause = f"it is in {apart[1]}, and the same photo is in {apart[0]} as {a}."
             findings.append(Finding(b, "leak-identical", cause, _REDEAL, "warning"))
+            named.update((a, b))
     for a, b, _ in overlapping(placed, overlaps):
         if apart := sides(a, b):
             cause = f"it is in {apart[0]} and shows the same ground as {b} in {apart[1]}."
             cure = "Reject one of the two in `powerdata review`, or give a split that keeps them together with --lists."
             findings.append(Finding(a, "leak-overlap", cause, cure, "warning"))
-    groups: dict[str, list[str]] = defaultdict(list)
+            named.update((a, b))
+    for photo in components((shot.id for shot in placed), same_photo(placed, origins(placed), overlaps)):
+        first = min(photo, key=lambda shot: places[shot].split != "train")
+        for other in photo:
+            if other not in named and (apart := sides(other, first)):
+                cause = f"it is in {apart[0]}, and is made from the same photo as {first} in {apart[1]}."
+                findings.append(Finding(other, "leak-copy", cause, _REDEAL, "warning"))
+    groups: dict[Key, list[str]] = defaultdict(list)
     for shot in placed:
-        groups[places[shot.id].group].append(shot.id)
-    for group, (first, *rest) in groups.items():
+        for key in (("group", places[shot.id].group), *(keys[shot.id] if keys else ())):
+            groups[key].append(shot.id)
+    several, parted = len({shot.source_name for shot in placed}) > 1, {}
+    for key, (first, *rest) in groups.items():
         if found := next(((other, apart) for other in rest if (apart := sides(first, other))), None):
             other, (here, there) = found
-            cause = f"it is in {here} and {other} is in {there}, though both are of the group {group}."
-            findings.append(Finding(first, "leak-group", cause, _REDEAL, "warning"))
-    return sorted(findings)
+            cause = f"it is in {here} and {other} is in {there}, though both are of the group {shown(key, several)}."
+            parted[first, other] = Finding(first, "leak-group", cause, _REDEAL, "warning")
+    return sorted([*findings, *parted.values()])
 
 
 def summed_up(found: Sequence[Finding]) -> list[Finding]:
     """Return one finding for each kind of leak."""
-    nouns = {"leak-identical": "identical photo", "leak-overlap": "overlapping view", "leak-group": "group"}
+    nouns = {
+        "leak-identical": ("leak-identicals", "identical photo"),
+        "leak-copy": ("leak-copies", "copied or tiled shot"),
+        "leak-overlap": ("leak-overlaps", "overlapping view"),
+        "leak-group": ("leak-groups", "group"),
+    }
     findings = []
-    for code, noun in nouns.items():
+    for code, (plural, noun) in nouns.items():
         if names := list(dict.fromkeys(finding.file for finding in found if finding.code == code)):
             cause = f"{counted(len(names), noun)} on two sides, which may flatter scores: see {some(names, 3)}."
-            findings.append(Finding("split", f"{code}s", cause, "`powerdata check` lists them all.", "warning"))
+            findings.append(Finding("split", plural, cause, "`powerdata check` lists them all.", "warning"))
     return findings
 
 

@@ -6,7 +6,7 @@ from itertools import count, pairwise
 
 from msgspec.structs import replace
 
-from powerdata.curate.groups import Key, natural
+from powerdata.curate.groups import Key, natural, shown
 from powerdata.curate.groups_ties import Group, Ties, refine
 from powerdata.pipeline.split_types import SPLITS, Seat, Split
 
@@ -19,6 +19,8 @@ class Seating:
 
     def __init__(self, ties: Ties, stored: Sequence[Seat], given: Mapping[str, Split] | None) -> None:
         self.ties, self.given = ties, given
+        self._several_sources = len({shot.source_name for shot in ties.shots.values()}) > 1
+        stored = _handed_on(ties, stored)
         self.seats = _recalled(ties, stored, given)
         back = {seat.photo for seat in self.seats.values()} - {seat.photo for seat in stored if seat.present}
         self.barred = self._bar([name for name, seat in self.seats.items() if seat.photo in back and not seat.cut])
@@ -145,7 +147,7 @@ class Seating:
         return gaps
 
     def _label(self, group: Group, taken: set[str]) -> str:
-        values = {value for name in group.shots for _, value in self.ties.keys[name][:1]}
+        values = {shown(key, self._several_sources) for name in group.shots for key in self.ties.keys[name][:1]}
         if len(group.shots) == 1 and (group.cut or not values):
             label = group.shots[0]
         elif group.cut:
@@ -158,17 +160,23 @@ class Seating:
         return label
 
 
+def _handed_on(ties: Ties, stored: Sequence[Seat]) -> list[Seat]:
+    """Return the seats, with those of photos that were saved again kept for their new files."""
+    seated = {seat.photo for seat in stored}
+    heirs: dict[str, set[str]] = defaultdict(set)
+    for shot in ties.shots.values():
+        for photo in shot.formerly if shot.photo.digest not in seated else ():
+            heirs[photo].add(shot.photo.digest)
+    here = {shot.photo.digest for shot in ties.shots.values()}
+    kept = [seat for seat in stored if seat.photo not in heirs or seat.photo in here]
+    return kept + [replace(seat, photo=new, present=False) for seat in stored for new in sorted(heirs[seat.photo])]
+
+
 def _recalled(ties: Ties, stored: Sequence[Seat], given: Mapping[str, Split] | None) -> dict[str, Seat]:
-    """Return the seats that shots had before: by their photo's content or, where that is new, by their id."""
-    photos = {shot.photo.digest for shot in ties.shots.values()}
+    """Return the seats that shots had before: by their photo's content, never by their id alone."""
     ordered = sorted(stored, key=lambda seat: seat.present)
     exact = {(seat.shot, seat.photo): seat for seat in ordered}
     by_photo = {seat.photo: seat for seat in ordered}
-    # An id counts only when its old photo is nowhere else: the file was saved again, not renamed.
-    by_name = {seat.shot: seat for seat in ordered if seat.photo not in photos}
-    for name, shot in ties.shots.items():
-        if name in by_name:
-            by_photo.setdefault(shot.photo.digest, by_name[name])
     # A further copy of a photo that is still in its place is a new shot, which may join two sides like any other.
     for name, shot in ties.shots.items():
         if (name, shot.photo.digest) in exact:

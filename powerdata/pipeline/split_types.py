@@ -1,10 +1,12 @@
 """The result of a split, which a dataset stores."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from powerdata.curate.groups import Key
+from powerdata.curate.groups import Key, with_named_source
 from powerdata.errors import Finding
 
 Split = Literal["train", "val", "test"]
@@ -49,3 +51,8 @@ class Deal(Struct):
     folds: int = 0
     """How many folds were asked for."""
     seats: list[Seat] = []
+
+    def with_named_sources(self, names: Sequence[str]) -> "Deal":
+        """Return the deal with its keys in today's form, given the names that its sources had."""
+        seats = [replace(seat, keys=tuple(with_named_source(key, names) for key in seat.keys)) for seat in self.seats]
+        return replace(self, seats=seats)

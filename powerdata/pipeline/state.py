@@ -1,6 +1,7 @@
 """What a dataset stores besides its images and lists."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from powerdata.curate.scenes import Overlap
+from powerdata.curate.succession import Succession
 from powerdata.curate.verdicts import Verdict
 from powerdata.errors import Finding, PowerdataError
 from powerdata.files import STATE_FOLDER, read_stored, spare_of, surviving
@@ -15,7 +17,7 @@ from powerdata.formats.classes import Classes
 from powerdata.formats.sources import Source
 from powerdata.pipeline.recipe import Recipe
 from powerdata.pipeline.split import Deal
-from powerdata.shots import Category
+from powerdata.shots import Category, Shot
 
 T = TypeVar("T")
 Status = Literal["ok", "rejected", "relabel", "cleaned", "unlisted", "held out"]
@@ -108,6 +110,24 @@ class Catalog(Struct):
     """The verdicts that a variant took from its parent."""
     image_ids: dict[str, int] = {}
     """The COCO id of each image by its name, also of those that have gone, so that no id is given twice."""
+    succession: Succession = Succession()
+
+    def placed(self, shots: Iterable[Shot]) -> dict[str, Shot]:
+        """Return the shots of the sources by id, with their labels as classes, their names and their past."""
+        names = {
+            (index, shot.annotation_path, shot.photo_path): shot.id
+            for index, source in enumerate(self.sources)
+            for shot in source.shots
+        }
+        return {
+            shot.id: msgspec.structs.replace(
+                self.classes.applied(shot),
+                source_name=self.source_names[shot.source],
+                name=names[shot.source, shot.annotation_path, shot.photo_path],
+                formerly=self.succession.formerly.get(shot.photo.digest, ()),
+            )
+            for shot in shots
+        }
 
 
 def files_of_images(images: list[Image]) -> dict[str, str]:

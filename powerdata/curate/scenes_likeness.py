@@ -1,0 +1,95 @@
+"""How small grey pictures are searched and compared."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from powerdata.shots import Pixels
+
+Ints = NDArray[np.intp]
+
+REACH = 8192
+"""How many entries a query is compared with, so that the time grows as the number of photos does."""
+
+_BLOCK = 256
+
+
+class Link(NamedTuple):
+    """Two photos, by index, as in `scenes.Overlap`."""
+
+    a: int
+    b: int
+    shift: float = 0.0
+    same_photo: bool = True
+
+
+class Patches(NamedTuple):
+    """Rows of grey levels, and the photo that each is from."""
+
+    greys: Pixels
+    owners: Ints
+
+
+def nearest(queries: Patches, entries: Patches, count: int, any_exposure: bool = False) -> list[tuple[int, int, float]]:
+    """Return for each query its `count` nearest entries of other photos: the two rows and their mean square distance.
+
+    Only the `REACH` entries closest in brightness are looked at. `any_exposure` gives each row a spread of 1 first.
+    """
+    if not len(entries.greys):
+        return []
+    ours, theirs = (patches.greys.sum(1, dtype=np.int32) for patches in (queries, entries))
+    asked, order = np.argsort(ours, kind="stable"), np.argsort(theirs, kind="stable")
+    starts = (np.searchsorted(theirs[order], ours[asked]) - REACH // 2).clip(0, max(0, len(order) - REACH))
+    found: list[tuple[int, int, float]] = []
+    # Queries whose reaches begin close together are answered together.
+    for rows in np.split(np.arange(len(asked)), np.flatnonzero(np.diff(starts // (REACH // 4))) + 1):
+        columns = order[starts[rows[0]] : starts[rows[-1]] + REACH] if len(rows) else order[:1]
+        second = _levels(entries.greys[columns], any_exposure)
+        lengths, owners = (second**2).sum(1), entries.owners[columns]
+        for start in range(0, len(rows), _BLOCK):
+            block = asked[rows[start : start + _BLOCK]]
+            first = _levels(queries.greys[block], any_exposure)
+            apart = (-2 * first) @ second.T
+            apart += lengths
+            apart[queries.owners[block, None] == owners] = np.inf
+            for _ in range(count):
+                best = np.arange(len(block)), apart.argmin(1)
+                squares = (apart[best] + (first**2).sum(1)) / first.shape[1]
+                found += zip(block.tolist(), columns[best[1]].tolist(), squares.tolist(), strict=True)
+                apart[best] = np.inf
+    return [match for match in found if math.isfinite(match[2])]
+
+
+def _levels(greys: Pixels, any_exposure: bool) -> NDArray[np.float32]:
+    # Sums of whole numbers this small are exact, so every machine finds the same entries.
+    levels = greys.astype(np.float32) - 128
+    if any_exposure:
+        levels -= levels.mean(1, keepdims=True)
+        levels /= levels.std(1, keepdims=True) + 0.1
+    return levels
+
+
+def likeness(first: cv2.typing.MatLike, second: cv2.typing.MatLike) -> tuple[float, float]:
+    """Return how the fine detail of two pictures of one size correlates, and how far beyond chance that is.
+
+    The second is about a number of standard deviations. One cable or kerb that both show counts for little.
+    """
+    ours, theirs = _detail(first), _detail(second)
+    products = ours * theirs
+    correlation = float(products.sum() / (math.sqrt((ours**2).sum() * (theirs**2).sum()) + 1e-6))
+    samples = float(np.abs(products).sum() ** 2 / ((products**2).sum() + 1e-6))
+    # In a blurred or enlarged picture, neighbouring pixels say the same thing.
+    for detail in (ours + theirs, (ours + theirs).T):
+        echo = float((detail[1:] * detail[:-1]).sum() / ((detail**2).sum() + 1e-6)) ** 2
+        samples *= (1 - echo) / (1 + echo)
+    return correlation, math.atanh(min(max(correlation, 0), 0.99)) * math.sqrt(samples)
+
+
+def _detail(picture: cv2.typing.MatLike) -> NDArray[np.float32]:
+    greys = picture.astype(np.float32)
+    detail = greys - cv2.GaussianBlur(greys, (0, 0), 2.0)
+    # Rounding leaves steps in a smooth sky, which are no detail.
+    return np.asarray(np.sign(detail) * np.sqrt(np.maximum(np.abs(detail) - 0.4, 0)), np.float32)

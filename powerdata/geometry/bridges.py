@@ -9,8 +9,6 @@ from powerdata.geometry.raster import Rings, mask_of, rings_of, rle_of
 from powerdata.geometry.trace import trace
 from powerdata.shots import Floats, Pixels
 
-_NEAR, _REACH, _WIDE = (np.ones((side, side), np.uint8) for side in (3, 7, 9))
-
 
 def bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decimals: int | None) -> Rings:
     """Return the rings of the piece's pixels, and of those on its outline that lie in a gap or past a lost end.
@@ -28,18 +26,27 @@ def bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decim
         cv2.polylines(outline, [(points - (left, top)).astype(np.int32)], False, 1)
 
     # One pixel is enough where two fragments nearly touch.
-    lowest, highest = _groups_around(pixels, _NEAR)
+    lowest, highest = _groups_around(pixels, 3)
     rows, columns = np.nonzero(outline & (lowest < highest))
     _, firsts = np.unique(np.array([lowest[rows, columns], highest[rows, columns]]), axis=1, return_index=True)
     pixels[rows[firsts], columns[firsts]] = 1
 
-    lowest, highest = _groups_around(pixels, _WIDE)
-    gaps = outline & ((lowest < highest) | (cv2.dilate(pixels, _REACH) == 0))
-    return rings_of(trace(pixels | (outline & cv2.dilate(gaps, _REACH)), (left, top)), decimals)
+    # The first pass spares a ragged edge; the second, which fills every hollow of the outline, always joins.
+    for side in (7, 3):
+        lowest, highest = _groups_around(pixels, side + 2)
+        gaps = outline & ((lowest < highest) | (cv2.dilate(pixels, _square(side)) == 0))
+        pixels |= outline & cv2.dilate(gaps, _square(side))
+        if cv2.connectedComponents(pixels)[0] == 2:
+            break
+    return rings_of(trace(pixels, (left, top)), decimals)
 
 
-def _groups_around(pixels: Pixels, window: Pixels) -> tuple[NDArray[np.generic], NDArray[np.generic]]:
-    """Number the groups of pixels that touch, and return the lowest and highest number in the window around each."""
+def _square(side: int) -> Pixels:
+    return np.ones((side, side), np.uint8)
+
+
+def _groups_around(pixels: Pixels, side: int) -> tuple[NDArray[np.generic], NDArray[np.generic]]:
+    """Number the groups of pixels that touch, and return the lowest and highest number in a square around each."""
     count, groups = cv2.connectedComponents(pixels)
-    numbers = groups.astype(np.float32)
+    numbers, window = groups.astype(np.float32), _square(side)
     return cv2.erode(np.where(pixels, numbers, np.float32(count)), window), cv2.dilate(numbers, window)

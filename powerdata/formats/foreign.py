@@ -22,11 +22,14 @@ _PHOTO_ENDING = re.compile("|".join(sorted(map(re.escape, photos.SUFFIXES), key=
 _MOST_MASK_COLOURS = 32
 
 
-def foreign_labels(unlabelled: Collection[str], others: Sequence[str], pictures: Sequence[str]) -> dict[str, list[str]]:
+def foreign_labels(
+    unlabelled: Collection[str], others: Sequence[str], pictures: Sequence[str], by_pixels: bool
+) -> dict[str, list[str]]:
     """Return the files that may hold labels of the `unlabelled` photos, each with the photos that it is about.
 
     `others` are the files of the sources that were not read, and `pictures` all their pictures. Such a file has a
-    photo's name, as in YOLO and VOC, or lists it, as in CVAT's XML and VIA, or is a mask.
+    photo's name, as in YOLO and VOC, or lists it, as in CVAT's XML and VIA, or is a mask. With `by_pixels`, a picture
+    is opened where its path does not tell that.
     """
     by_stem: dict[str, list[str]] = {}
     for path in pictures:
@@ -40,7 +43,7 @@ def foreign_labels(unlabelled: Collection[str], others: Sequence[str], pictures:
     for file in dict.fromkeys(chain(others, unlabelled)):
         suffix = split_name(file)[1]
         if suffix in photos.SUFFIXES:
-            about = [path for path in _namesakes(file, by_stem) if _is_mask_of(file, path)]
+            about = _masked(file, _namesakes(file, by_stem), by_pixels)
         elif suffix in _TABLES + _ARRAYS:
             about = [path for path in _namesakes(file, by_stem) if path in unlabelled]
             if suffix in _TABLES and _stem(file) not in by_stem:
@@ -81,19 +84,28 @@ def _namesakes(file: str, by_stem: dict[str, list[str]]) -> list[str]:
     same = [path for own in stems for path in by_stem.get(own, ()) if path != file]
     here = [path for path in same if os.path.dirname(path) == os.path.dirname(file)]
     # labels/train/a.txt goes with images/train/a.jpg, and day1/labels/a.txt with day1/images/a.jpg.
-    shared = [len(set(file.split(os.sep)[:-1]) & set(path.split(os.sep)[:-1])) for path in same]
-    return here or [path for path, count in zip(same, shared, strict=True) if count == max(shared)]
+    shared = [len(_folders(file) & _folders(path)) for path in same]
+    most = max(shared, default=0)
+    return here or [path for path, count in zip(same, shared, strict=True) if count == most]
 
 
-def _is_mask_of(file: str, photo: str) -> bool:
-    apart = set(file.split(os.sep)[:-1]) - set(photo.split(os.sep)[:-1])
-    if _stem(file) != _stem(photo) or any(name.lower() in LABEL_FOLDERS for name in apart):
-        return True
-    with suppress(Unreadable):
-        if split_name(file)[1] in (".png", ".bmp", ".tif", ".tiff"):
-            with photos.opened(read_bytes(file)) as image:
-                return image.convert("RGBA").getcolors(_MOST_MASK_COLOURS) is not None
-    return False
+def _masked(file: str, namesakes: list[str], by_pixels: bool) -> list[str]:
+    """Return those of a picture's namesakes of which it is a mask."""
+    if split_name(file)[1] not in (".png", ".bmp", ".tif", ".tiff"):
+        return [photo for photo in namesakes if _stem(photo) != _stem(file)]
+    told = [
+        photo
+        for photo in namesakes
+        if _stem(photo) != _stem(file) or any(map(_holds_labels, _folders(file) - _folders(photo)))
+    ]
+    if namesakes and by_pixels and not told:
+        with suppress(Unreadable), photos.opened(read_bytes(file)) as image:
+            return namesakes if image.convert("RGBA").getcolors(_MOST_MASK_COLOURS) else []
+    return told
+
+
+def _folders(path: str) -> set[str]:
+    return set(path.split(os.sep)[:-1])
 
 
 def _listed(file: str, names: Collection[str]) -> Iterator[str]:

@@ -1,16 +1,22 @@
 """What the values and colours of masks stand for: the lists that name them, and which one is the background."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 import shapely
 from msgspec import structs
 
-from powerdata.errors import Unreadable
+from powerdata.errors import Severity, Unreadable
+from powerdata.formats.cache import Cache
 from powerdata.formats.classes import BACKGROUND, class_key, clean_name
-from powerdata.formats.entries import Entry
+from powerdata.formats.discover import Files
+from powerdata.formats.documents import read_text
+from powerdata.formats.entries import Entry, Problem
 from powerdata.formats.masks import RESAVE
+from powerdata.formats.options import Reading
 from powerdata.shots import Shape
 
 NAME_FILES = ("classes.txt", "class_names.txt", "labels.txt", "labelmap.txt")
@@ -24,6 +30,42 @@ _COLOURED_LINE = re.compile(r"(.+?)\s*:\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,
 _HEADER = re.compile(r"(id|index|value|pixel value)[\s:,;]+(name|class|label)s?", re.IGNORECASE)
 _MOSTLY = 2 / 3
 _INVERT = "Read them with --invert-masks or, if that is no background, with --no-invert-masks."
+
+
+def by_name_list(files: Files) -> dict[str | None, list[str]]:
+    """Return a source's masks by the nearest list of names in or above their folder."""
+    lists = {(os.path.dirname(path), os.path.basename(path).lower()): path for path in files.others}
+    masks: dict[str | None, list[str]] = {}
+    for folder, paths in files.masks.items():
+        places = (folder, *map(str, Path(folder).parents))
+        file = next((lists[place, name] for place in places for name in NAME_FILES if (place, name) in lists), None)
+        masks.setdefault(file, []).extend(paths)
+    return masks
+
+
+def named_masks(
+    paths: list[str], file: str | None, reading: Reading, cache: Cache
+) -> tuple[dict[str, Entry], list[tuple[Problem, Severity]]]:
+    """Read masks whose values the list `file` names. Return each one's entry, and what is wrong with the list."""
+    listed = NameList()
+    remarks: list[tuple[Problem, Severity]] = []
+    try:
+        listed = NameList(read_text(file, reading.encoding)) if file else listed
+    except Unreadable as error:
+        remarks.append((error.args, "error"))
+
+    def read(paths: list[str], with_black: bool) -> dict[str, Entry]:
+        documents = cache.masks(paths, listed.has_colours, with_black)
+        return {path: next(iter(d.entries), Entry("mask", problem=d.problem)) for path, d in documents.items()}
+
+    entries = read(paths, with_black=False)
+    legend = Legend(entries, listed, reading.invert_masks)
+    entries |= read(list(filter(legend.needs_black, paths)), with_black=True)
+    if legend.spare_name:
+        cause = f'"{legend.spare_name}" is taken for the value 1, but no mask has the last name\'s value.'
+        cure = 'If the first line is the background, change it to "background".'
+        remarks.append((("class-list", cause, cure), "warning"))
+    return {path: legend.named(path, entry) for path, entry in entries.items()}, remarks
 
 
 class NameList:

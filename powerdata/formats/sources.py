@@ -17,9 +17,8 @@ from powerdata.formats.cache import Cache
 from powerdata.formats.classes import Classes, Earlier
 from powerdata.formats.derived import are_derived
 from powerdata.formats.discover import Files, files_of, folded, split_name
-from powerdata.formats.documents import read_text
-from powerdata.formats.entries import Entry, Problem
-from powerdata.formats.legend import NAME_FILES, Legend, NameList
+from powerdata.formats.entries import Problem
+from powerdata.formats.legend import by_name_list, named_masks
 from powerdata.formats.lookup import Lookup
 from powerdata.formats.options import Reading
 from powerdata.formats.pairing import Claim, choose_photo, disagree, fitted
@@ -177,37 +176,13 @@ class _Reader:
 
     def _masks(self, index: int, files: Files, labelled: set[str]) -> Iterator[Claim]:
         found = {p: self.lookups[index].photos_of(p, masks.UNREAD) for paths in files.masks.values() for p in paths}
-        lists = {(os.path.dirname(path), os.path.basename(path).lower()): path for path in files.others}
-        by_list: dict[str | None, list[str]] = {}
-        for folder, paths in files.masks.items():
-            places = (folder, *map(str, Path(folder).parents))
-            file = next((lists[p, name] for p in places for name in NAME_FILES if (p, name) in lists), None)
-            by_list.setdefault(file, []).extend(path for path in paths if labelled.isdisjoint([path, *found[path]]))
-        for file, paths in by_list.items():
+        for file, listed in by_name_list(files).items():
+            paths = [path for path in listed if labelled.isdisjoint([path, *found[path]])]
             self.sources[index].annotated += len(paths)
-            for path, entry in self._named_masks(index, paths, file) if paths else ():
-                yield Claim(index, path, entry, found[path])
-
-    def _named_masks(self, index: int, paths: list[str], file: str | None) -> Iterator[tuple[str, Entry]]:
-        """Read masks whose values are named by one list, or by none."""
-        listed = NameList()
-        try:
-            listed = NameList(read_text(file, self.reading.encoding)) if file else listed
-        except Unreadable as error:
-            self._report(index, str(file), error.args)
-
-        def read(paths: list[str], with_black: bool) -> dict[str, Entry]:
-            documents = self.cache.masks(paths, listed.has_colours, with_black)
-            return {path: next(iter(d.entries), Entry("mask", problem=d.problem)) for path, d in documents.items()}
-
-        entries = read(paths, with_black=False)
-        legend = Legend(entries, listed, self.reading.invert_masks)
-        entries |= read(list(filter(legend.needs_black, paths)), with_black=True)
-        if legend.spare_name:
-            cause = f'"{legend.spare_name}" is taken for the value 1, but no mask has the last name\'s value.'
-            cure = 'If the first line is the background, change it to "background".'
-            self._report(index, str(file), ("class-list", cause, cure), "warning")
-        return ((path, legend.named(path, entry)) for path, entry in entries.items())
+            entries, remarks = named_masks(paths, file, self.reading, self.cache) if paths else ({}, [])
+            for problem, severity in remarks:
+                self._report(index, str(file), problem, severity)
+            yield from (Claim(index, path, entry, found[path]) for path, entry in entries.items())
 
     def _winners(self, claims: list[Claim]) -> Iterator[Claim]:
         rivals: dict[str, list[Claim]] = {}
@@ -258,7 +233,7 @@ class _Reader:
         read = {path for files in self.files for path in chain(files.annotations, *files.masks.values())}
         owners = {path: i for i, root in enumerate(self.roots) for path in foreign.beside(root) if path not in read}
         owners |= {path: index for index, paths in enumerate(self.unread) for path in paths}
-        found = foreign.foreign_labels(unlabelled, list(owners), pictures)
+        found = foreign.foreign_labels(unlabelled, list(owners), pictures, self.reading.unlabelled == "empty")
         owners |= {path: index for index, files in enumerate(self.files) for path in files.photos}
         # Where nothing else is labelled, these files are why there is no dataset.
         severity: Severity = "warning" if any(source.annotated for source in self.sources) else "error"

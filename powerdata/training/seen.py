@@ -1,24 +1,15 @@
 """Which shots a run was trained on, whatever their photos are called and however they were saved since."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from powerdata.curate import scenes
-from powerdata.curate.scenes_features import unpack
-from powerdata.curate.signatures import same_pictures, signature_of
+from powerdata.curate.signatures import same_pictures
 from powerdata.geometry.graph import components
-from powerdata.pipeline import state
 from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.pictures import signatures_of, stored_features
+from powerdata.pipeline.workers import Workers
 from powerdata.training.run import Run
-
-
-def stored_features(root: Path) -> dict[str, bytes]:
-    version, features = state.load(root, state.FEATURES, tuple[int, dict[str, bytes]]) or (None, {})
-    return features if version == scenes.VERSION else {}
-
-
-def signatures_of(features: Mapping[str, bytes]) -> dict[str, str]:
-    return {photo: signature_of(unpack(stored).sketch) for photo, stored in features.items() if stored}
 
 
 def seen_shots(run: Run, trained_from: Path, dataset: Dataset, shots: Sequence[str]) -> list[str]:

@@ -36,6 +36,7 @@ _CELLS = 5
 _LEAST_SIDE = 6
 _SAME_GREY = 5.0
 _NEAR = 0.3
+_SLACK = 1.2
 _UNRIVALLED = 0.25
 _ALIGNING = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.002
 
@@ -136,6 +137,10 @@ def _lies_at(patch: cv2.typing.MatLike, picture: cv2.typing.MatLike, x: float, y
         cv2.findTransformECC(ours, theirs, mapping, cv2.MOTION_AFFINE, _ALIGNING, None, 1)
     except cv2.error:
         return False  # OpenCV raises where it finds no alignment.
+    # Sheared or stretched, any two cables against the sky would fit any other two.
+    (across, shear), (tilt, down) = mapping[:, :2]
+    if max(abs(shear), abs(tilt), abs(across - down)) * min(ours.shape) > _SLACK or abs(down - 1) > 0.15:
+        return False
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     laid = cv2.warpAffine(theirs, mapping, ours.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
     correlation, certainty = likeness(ours, laid)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import shapely
 from labelling import labelme_by_hand, rebuilt, windows  # noqa: F401
-from making import box, embedded, encoded, ground, labelme, save, shape, write_shot, write_shots
+from making import box, coco_file, embedded, encoded, ground, labelme, mask_of, save, shape, write_shot, write_shots
 from PIL import Image
 
 import powerdata
@@ -112,6 +112,17 @@ def test_a_correction_wins_over_a_coco_file_even_when_labelme_crashes(windows, t
     with pytest.raises(powerdata.PowerdataError, match="Labelme stopped with code 9"):
         powerdata.annotate(tmp_path / "dataset")
     assert len(rebuilt(tmp_path / "dataset")[shot.photo.digest].shapes) == len(shot.shapes) + 1
+
+
+def test_a_wire_that_has_only_a_box_does_not_become_a_line_by_passing_through_labelme(windows, tmp_path, monkeypatch):
+    photo = save(tmp_path / "source/a.jpg", encoded(ground("a")))
+    save(tmp_path / "source/coco.json", coco_file([{"bbox": [20, 30, 150, 80]}]))
+    marked(tmp_path / "source", tmp_path / "dataset", photo)
+    monkeypatch.setenv("LABELME_USER_DRAWS", "1")
+    powerdata.annotate(tmp_path / "dataset")
+    assert windows()[0]["outlines"] == {"a.jpg": [["rectangle", [[20, 30], [170, 110]]]]}
+    rebuilt(tmp_path / "dataset")
+    assert mask_of(tmp_path / "dataset").sum() == 400
 
 
 def killed_annotate(root, monkeypatch):

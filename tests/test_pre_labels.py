@@ -1,5 +1,6 @@
 """From `predict`, through the real Labelme, into a dataset."""
 
+import io
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from labelling import labelme_by_hand, rebuilt, windows  # noqa: F401
 from making import encoded, labelme, save, shape, tree, write_shots
+from monitoring import BARE_HEAD, monitor, photo_of  # noqa: F401
 from PIL import Image
 
 import powerdata
@@ -136,6 +138,32 @@ def test_a_photo_and_its_copy_wait_once_and_only_until_either_has_labels(unlabel
     label_by_hand(photo)
     rebuilt("mine")
     assert labels_of_new_shots() == [["tower"]]
+
+
+def test_predicting_again_gives_a_pre_label_of_the_first_release_its_copy():
+    (photo,) = new_photos("photos")
+    predicted("photos")
+    label, copy = Path("out/labels", f"{photo.stem}.json"), Path("out/labels", photo.name)
+    save(label, labelme([shape(label="tower")], f"../../photos/{photo.name}", SIZE, flags={"unreviewed": True}))
+    copy.unlink()
+    assert predicted("photos") == {photo.stem: ["tower"]}
+    assert json.loads(label.read_bytes())["imagePath"] == copy.name and copy.read_bytes() == photo.read_bytes()
+
+
+def test_the_monitors_frames_open_in_labelme_with_what_it_saw(windows, monitor, monkeypatch):
+    client, exif = monitor(folder="watched"), Image.Exif()
+    picture, exif[0x0112] = Image.open(io.BytesIO(photo_of(BARE_HEAD))), 6
+    turned = encoded(picture.transpose(Image.Transpose.ROTATE_90), exif=exif)
+    for device, data in {"plain": encoded(picture), "turned": turned, "webp": encoded(picture, "WEBP")}.items():
+        assert client.post_image(data, device).json["alarms"]
+    labelme_by_hand("watched/frames")
+    dataset_of("photos")
+    powerdata.build("watched/frames", output="mine", workers=1)
+    monkeypatch.setenv("LABELME_USER_DRAWS", "1")
+    powerdata.annotate("mine")
+    rebuilt("mine")
+    assert ["Human" in labels for window in windows() for labels in window["shown"].values()] == [True] * 6
+    assert ["Human" in labels for labels in labels_of_new_shots()] == [True] * 3
 
 
 def test_predict_goes_on_after_a_kill_at_any_moment(monkeypatch):

@@ -54,13 +54,20 @@ class PreLabel:
         label.parent.mkdir(parents=True, exist_ok=True)
         if is_new := not label.exists():
             size = photos.probe(self._shown)
-            content = labelme_bytes(shapes, as_text(copy.name), size.width, size.height, unreviewed=True, scores=scores)
-            original = Original(way(label.parent, self._photo), self._digest)
-            write_whole(label, json.dumps(json.loads(content) | {ORIGINAL_KEY: msgspec.to_builtins(original)}).encode())
+            content = labelme_bytes(shapes, "", size.width, size.height, unreviewed=True, scores=scores)
+            self._store(json.loads(content), copy)
+        elif not copy.exists() and any(entry.unreviewed for entry in read_document(str(label), None, 1).entries):
+            # One of release 0.1.0 names the photo itself.
+            self._store(json.loads(label.read_bytes()), copy)
         # The copy comes last: left alone by a kill, it could be taken for a photo with nothing in it.
         if not copy.exists() and original_of(label):
             write_whole(copy, self._shown)
         return is_new
+
+    def _store(self, content: dict[str, object], copy: Path) -> None:
+        original = msgspec.to_builtins(Original(way(copy.parent, self._photo), self._digest))
+        content = content | {"imagePath": as_text(copy.name), ORIGINAL_KEY: original}
+        write_whole(self._file(".json"), json.dumps(content).encode())
 
     def _file(self, suffix: str) -> Path:
         return self._labels / on_disk(self.name + suffix)

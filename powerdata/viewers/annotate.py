@@ -108,7 +108,7 @@ def _sorted_out(dataset: Dataset, shots: dict[Path, Shot], unlabelled: list[Path
         shot, namesake = shots.get(photo), names_beside(photo)[0]
         known = [file] if shot and (file := dataset.annotation_file(shot)) else []
         own = photo if shot and not shot.photo_path else labelme_file_of(photo, lookup, encoding, *known)
-        start = Start(shot.shapes if shot else (), own or pre_labels.get(photo), own=bool(own))
+        start = Start(shot, own or pre_labels.get(photo), own=bool(own))
         blank = not (shot or start.file or namesake.exists() or folded(str(namesake)) in promised)
         if (blank or own == namesake) and opens_in_place(photo, own):
             work.in_place[photo] = namesake

@@ -6,7 +6,7 @@ even if nobody then corrected it. So Labelme works on a copy inside the dataset,
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,14 +18,13 @@ from powerdata import photos
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.files import as_text, flush, on_disk, read_stored, relative, write_stored, write_whole
 from powerdata.formats.documents import read_document, read_embedded, read_json
-from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.formats.lookup import Lookup
 from powerdata.pipeline.copies import ORIGINAL_KEY, original_of
 from powerdata.pipeline.export_shots import labelme_photo
 from powerdata.pipeline.names import file_stems
 from powerdata.progress import notify, track
-from powerdata.shots import Shape, digest
-from powerdata.viewers.labelme_files import fit_for_labelme
+from powerdata.shots import Shot, digest
+from powerdata.viewers.labelme_files import drawn_in, fit_for_labelme
 
 FOLDER = "annotating"
 FILE_NAME = ".drafts.json"
@@ -33,9 +32,9 @@ FORMAT_VERSION = 1
 
 
 class Start(NamedTuple):
-    """What a draft shows at first: a Labelme file, or else shapes."""
+    """What a draft shows at first: a Labelme file, or else the shapes of a shot, or else nothing."""
 
-    shapes: Sequence[Shape] = ()
+    shot: Shot | None = None
     file: Path | None = None
     own: bool = False
     """The file is the photo's annotation, and a saved draft replaces it."""
@@ -115,7 +114,7 @@ def _write_draft(root: Path, stem: str, photo: Path, start: Start, encoding: str
         reviewed_elsewhere = not start.own and not (content.get("flags") or {}).get("unreviewed")
         seed = json.dumps(content).encode()
     else:
-        seed = labelme_bytes(start.shapes, stem + suffix, header.width, header.height)
+        seed = json.dumps(drawn_in(start.shot, header, stem + suffix)).encode()
     draft.seed = "" if reviewed_elsewhere else digest(seed)
     copy = root / FOLDER / on_disk(stem + suffix)
     copy.unlink(missing_ok=True)

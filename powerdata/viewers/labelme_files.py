@@ -16,11 +16,13 @@ from powerdata.errors import Unreadable
 from powerdata.files import as_text
 from powerdata.formats.entries import id_text
 from powerdata.formats.labelme import embedded_bytes, read_labelme
+from powerdata.formats.labelme_writer import labelme_bytes
 from powerdata.formats.pairing import fitted
 from powerdata.geometry.raster import rings_of
+from powerdata.geometry.repair import polygons_in
 from powerdata.geometry.transform import move_points, uprighting
 from powerdata.pipeline.export_shots import labelme_photo
-from powerdata.shots import Photo
+from powerdata.shots import Photo, Shot
 
 Json = dict[str, Any]
 
@@ -70,6 +72,17 @@ def fit_for_labelme(content: Json, photo: Photo, image_path: str) -> Json:
         if key in content:
             fit[key] = side
     return fit
+
+
+def drawn_in(shot: Shot | None, photo: Photo, image_path: str) -> Json:
+    """Return the content of a Labelme file with the shapes of a shot, if any. A box stays one, as it shows no line."""
+    shapes, boxes = (shot.shapes, shot.boxes) if shot else ((), ())
+    content: Json = json.loads(labelme_bytes(shapes, image_path, photo.width, photo.height))
+    owners = [index for index, shape in enumerate(shapes) for _ in polygons_in(shapely.from_wkb(shape.wkb))]
+    for owner, shape in zip(owners, content["shapes"], strict=True):
+        if owner in boxes and len(shape["points"]) == 4:
+            shape["shape_type"] = "rectangle"
+    return content | {"shapes": list(_shapes(content["shapes"], turned=False))}
 
 
 def _shapes(shapes: list[Json], turned: bool) -> Iterator[Json]:

@@ -1,5 +1,7 @@
 """Joins the fragments of a drawn shape pixel by pixel, for shapes too intricate to be widened."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import shapely
@@ -35,7 +37,7 @@ def bridged(piece: shapely.Geometry, edges: Floats, size: tuple[int, int], decim
     for side in (7, 3):
         lowest, highest = _groups_around(pixels, side + 2)
         gaps = outline & ((lowest < highest) | (cv2.dilate(pixels, _square(side)) == 0))
-        pixels |= outline & cv2.dilate(gaps, _square(side))
+        pixels |= outline & (cv2.dilate(gaps, _square(side)) > 0)
         if cv2.connectedComponents(pixels)[0] == 2:
             break
     return rings_of(trace(pixels, (left, top)), decimals)
@@ -45,7 +47,7 @@ def _square(side: int) -> Pixels:
     return np.ones((side, side), np.uint8)
 
 
-def _groups_around(pixels: Pixels, side: int) -> tuple[NDArray[np.generic], NDArray[np.generic]]:
+def _groups_around(pixels: Pixels, side: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Number the groups of pixels that touch, and return the lowest and highest number in a square around each."""
     count, groups = cv2.connectedComponents(pixels)
     numbers, window = groups.astype(np.float32), _square(side)

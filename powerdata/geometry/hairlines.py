@@ -25,6 +25,9 @@ _HAIRLINE = 1.25
 # Thin parts by their least and greatest width. A disc as wide as the last covers a pixel centre wherever it lies.
 _GRADES = ((0, 0.4), (0.4, 0.7), (0.7, 1.0), (1.0, 1.7))
 _TARGETS = np.arange(0.1, 1.85, 0.1).tolist()
+_USUAL_STEP = 3
+# A piece that is nowhere wider is widened all over, which is far quicker.
+_HAIR = 1.1
 _SHORTFALL = 2
 # Buffering an outline takes time and memory by the square of its vertices where they lie close together.
 _INTRICATE = 1000
@@ -61,21 +64,21 @@ def whole_rings(
     size: tuple[int, int],
     decimals: int | None,
     as_drawn: bool,
-    surroundings: Callable[[], shapely.Geometry],
+    surroundings: Callable[[], shapely.Geometry] | None,
 ) -> Rings:
     """Return the rings of the part of a shape that is `inside` a frame, as they are to be written.
 
     The rings themselves are judged, on an image of the real `size`, because a moved copy is rounded differently.
     `as_drawn` says that the shape is neither scaled nor turned: lobes may then part where its outline crosses.
-    `surroundings` gives the shape up to `SURROUNDINGS` pixels past the frame, and is called only if a piece breaks.
+    `surroundings` gives the shape up to `SURROUNDINGS` pixels past the frame; None if the frame cuts nothing off.
     """
-    around = cache(lambda: shapely.STRtree(polygons_in(surroundings())))
+    around = cache(lambda: shapely.STRtree(polygons_in(surroundings()))) if surroundings else None
     rings = []
     pieces = _connected(inside)
     for piece in pieces:
         drawn = rings_of(piece, decimals)
         # A frame that cuts through a ragged edge leaves a fringe of stubs, whose bodies lie outside.
-        if len(pieces) > _FRINGE and piece.length < _STUB_LENGTH and _meets(piece, frame):
+        if around and len(pieces) > _FRINGE and piece.length < _STUB_LENGTH and _meets(piece, frame):
             rings += drawn
             continue
         runs, width = Runs(drawn, size), width_of(piece)
@@ -83,7 +86,7 @@ def whole_rings(
         if lobes > 1 and width >= _HAIRLINE:
             whole = 0 < runs.pieces() <= lobes
         else:
-            whole = _is_whole(runs, _ends(piece), _SHORTFALL + (width >= 1))
+            whole = _is_whole(runs, _ends(piece), _SHORTFALL + int(width >= 1))
         rings += drawn if whole else _mended(piece, runs, frame, size, decimals, around) or drawn
     return rings
 
@@ -120,7 +123,7 @@ def _mended(
     frame: shapely.Polygon,
     size: tuple[int, int],
     decimals: int | None,
-    around: Callable[[], shapely.STRtree],
+    around: Callable[[], shapely.STRtree] | None,
 ) -> Rings | None:
     """Return rings that draw a broken piece whole, or None if only the frame's cut made it thin."""
     edges = shapely.bounds(frame)
@@ -132,28 +135,38 @@ def _mended(
             ends = ends[((ends > edges[:2] + 0.75) & (ends < edges[2:] - 0.75)).all(axis=1)]
             if _is_whole(runs, ends, _SHORTFALL + 1):
                 return None
-        if shapely.get_num_coordinates(piece) <= _INTRICATE:
+        if around and shapely.get_num_coordinates(piece) <= _INTRICATE:
             uncut = joined(list(around().geometries[around().query(piece, "intersects")]))
             if uncut.area > 1.01 * piece.area and _grazes(piece, frame, float(width_of(uncut))):
                 return None
     if shapely.get_num_coordinates(uncut) > _INTRICATE:
         return bridged(piece, edges, size, decimals)
-    least, greatest = np.array(_GRADES).T
-    cores = shapely.buffer(uncut, -greatest / 2, join_style="mitre", mitre_limit=2)
-    bodies = shapely.buffer(cores, greatest / 2 + 0.01, join_style="mitre", mitre_limit=2)
-    thin = shapely.difference(piece, bodies)
-    if thin[-1].is_empty:
+    thin, least = _thin_parts(piece, uncut)
+    if not len(thin):
         return None
 
     @cache
     def widened(target: float) -> Rings | None:
-        due = (least < target) & ~shapely.is_empty(thin)
+        due = least < target
         grown = shapely.buffer(thin[due], (target - least[due]) / 2, join_style="mitre", mitre_limit=1.5)
-        rings = rings_of(shapely.intersection(shapely.union_all([piece, *grown]), frame), decimals)
+        joint = grown[0] if thin[0] is piece else shapely.union_all([piece, *grown])
+        rings = rings_of(joint if frame.covers(joint) else shapely.intersection(joint, frame), decimals)
         return rings if _is_whole(Runs(rings, size), ends) else None
 
-    step = bisect_left(_TARGETS, True, key=lambda target: bool(widened(target)))
+    # Most pieces need little, so the search starts low.
+    enough = _USUAL_STEP if widened(_TARGETS[_USUAL_STEP]) else len(_TARGETS)
+    step = bisect_left(_TARGETS, True, hi=enough, key=lambda target: bool(widened(target)))
     return widened(_TARGETS[step]) if step < len(_TARGETS) else bridged(piece, edges, size, decimals)
+
+
+def _thin_parts(piece: shapely.Geometry, uncut: shapely.Geometry) -> tuple[Geometries, Floats]:
+    """Return the parts of a piece that are under each grade of width, and the least width of that grade."""
+    if shapely.buffer(uncut, -_HAIR / 2, quad_segs=1).is_empty:
+        return np.array([piece]), np.zeros(1)
+    least, greatest = np.array(_GRADES).T
+    cores = shapely.buffer(uncut, -greatest / 2, join_style="mitre", mitre_limit=2)
+    thin = shapely.difference(piece, shapely.buffer(cores, greatest / 2 + 0.01, join_style="mitre", mitre_limit=2))
+    return thin[~shapely.is_empty(thin)], least[~shapely.is_empty(thin)]
 
 
 def _grazes(piece: shapely.Geometry, frame: shapely.Polygon, uncut_width: float) -> bool:

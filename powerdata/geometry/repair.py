@@ -123,7 +123,7 @@ def nearby(shapes: Geometries, which: NDArray[np.integer], views: Geometries) ->
 
     for number in np.flatnonzero(shapely.get_num_coordinates(shapes) > _MANY_VERTICES):
         share_out(shapes[number], np.flatnonzero(which == number))
-    return near
+    return np.asarray(near, object)
 
 
 def width_of(shapes: Geometries | shapely.Geometry) -> np.ndarray:

@@ -26,7 +26,7 @@ def require_untangled(points: Floats) -> None:
         first, second = index.query(edges[start : start + _EDGES_AT_ONCE]) + np.array([[start], [0]])
         first, second = first[second > first + 1], second[second > first + 1]
         close += len(first)
-        crossings += np.count_nonzero(_straddle(points, first, second) & _straddle(points, second, first))
+        crossings += int(np.count_nonzero(_straddle(points, first, second) & _straddle(points, second, first)))
         if crossings > limits.CROSSINGS:
             raise _refusal(f"crosses itself more than {limits.CROSSINGS:,} times")
         if close > limits.CLOSE_EDGES:

@@ -37,7 +37,7 @@ def trace_parts(mask: NDArray[np.generic], origin: tuple[float, float] = (0, 0))
         return _porous_parts(solid, corner)
     rings: dict[int, list[Floats]] = {}
     for index, (contour, parent) in enumerate(zip(contours, parents.tolist(), strict=True)):
-        rings.setdefault(index if parent < 0 else parent, []).append(_corners(contour) + corner)
+        rings.setdefault(index if parent < 0 else parent, []).append(_corners(contour).astype(float) + corner)
     parts = [shapely.Polygon(outline, holes) for outline, *holes in rings.values()]
     return list(shapely.make_valid(parts, method="structure", keep_collapsed=False))[::-1]
 
@@ -51,7 +51,7 @@ def corner_count(mask: NDArray[np.generic]) -> int:
     solid = np.ascontiguousarray(mask != 0).view(np.uint8)
     x, y, width, height = cv2.boundingRect(solid)
     turns = np.diff(np.diff(np.pad(solid[y : y + height, x : x + width], 1).view(np.int8), axis=0), axis=1)
-    return int(cv2.norm(turns, cv2.NORM_L1))
+    return int(cv2.norm(np.asarray(turns, np.int8), cv2.NORM_L1))
 
 
 def _contours(solid: Pixels, mode: int) -> tuple[Sequence[NDArray[Any]], NDArray[Any]]:

@@ -9,15 +9,15 @@ import cv2
 from msgspec import Struct
 
 from powerdata import photos
-from powerdata.curate import scenes, scenes_features
+from powerdata.curate import scenes_features
 from powerdata.curate.quality import SKETCH, Look, fault_of, look_at
 from powerdata.curate.quality_copies import Copy, find_copies
 from powerdata.curate.quality_objects import covered_objects, tiny_objects
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.files import as_text
-from powerdata.pipeline import state
 from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.jobs import photo_bytes
+from powerdata.pipeline.pictures import stored_features
 from powerdata.pipeline.plan import image_size
 from powerdata.pipeline.recipe import Resizing
 from powerdata.pipeline.workers import Workers
@@ -91,11 +91,10 @@ def only_copies(dataset: Dataset, looks: Mapping[str, Look]) -> set[str]:
 
 def duplicates(dataset: Dataset) -> list[list[str]]:
     """Return the sets of shots that show the same picture. No photo is decoded: this uses what grouping stored."""
-    version, features = state.load(dataset.root, state.FEATURES, tuple[int, dict[str, bytes]]) or (None, {})
     sketches = {
         photo: cv2.resize(scenes_features.unpack(stored).sketch, (SKETCH, SKETCH)).tobytes()
-        for photo, stored in features.items()
-        if stored and version == scenes.VERSION
+        for photo, stored in stored_features(dataset.root).items()
+        if stored
     }
     shots = sorted(dataset.shots.values(), key=lambda shot: (dataset.status[shot.id] != "ok", len(shot.id), shot.id))
     first: dict[str, str] = {}

@@ -77,7 +77,9 @@ class Labeller:
             number, shape = placed[place][0], self.shapes[shape_number]
             sample = samples[number]
             if fragile[row]:
-                surroundings = partial(_seen, near[row], wider[place], matrices[place])
+                surroundings = (
+                    partial(_seen, near[row], wider[place], matrices[place]) if shares[row] < 1 - 1e-9 else None
+                )
                 rings = whole_rings(moved[row], frames[place], sample.size, decimals, as_drawn[row], surroundings)
             else:
                 rings = next(plain)

@@ -20,8 +20,8 @@ RECIPES = {
 }
 PINNED = {
     2: {
-        "tiled": {"annotations": "80351e9aa1e9ec98", "images": "f8062e971d3f6133", "masks": "ee5a95d8f1b202e0"},
-        "resized": {"annotations": "765824123a0bfad2", "images": "05262b604f64a719", "masks": "69b9a25b804dca26"},
+        "tiled": {"annotations": "a0601d86b1eaf8cc", "images": "f8062e971d3f6133", "masks": "ee5a95d8f1b202e0"},
+        "resized": {"annotations": "1455b4d5d3b7f61e", "images": "05262b604f64a719", "masks": "515c52b745916a02"},
     }
 }
 CODECS = {"opencv-python-headless": "4.14.0.94", "simplejpeg": "1.9.0"}

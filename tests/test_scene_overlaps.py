@@ -84,10 +84,10 @@ def test_a_copy_or_a_crop_is_joined_to_its_photo(change):
 
 def test_the_mirror_image_of_cables_against_a_clear_sky_is_found():
     def sky(seed):
-        pixels = np.full((1440, 2560, 3), 200, np.uint8)
-        for left, right in np.random.default_rng(seed).integers(160, 1280, (3, 2)).tolist():
+        pixels, random = np.full((1440, 2560, 3), 200, np.uint8), np.random.default_rng(seed)
+        for left, right in random.integers(160, 1280, (3, 2)).tolist():
             cv2.line(pixels, (0, left), (2559, right), (40, 40, 40), 8)
-        return resized(pixels, (640, 360))
+        return resized(pixels, (640, 360)) + random.integers(0, 6, (360, 640, 1), np.uint8)
 
     assert scenes({"a": sky(0), "b": sky(0)[:, ::-1].copy()} | {str(n): sky(n) for n in range(1, 9)}) == [["a", "b"]]
 

@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 import pytest
 from copying import ground, groups, letterboxed, on_two_sides, places, resized, sides, small, tiles, write
+from msgspec.structs import replace
 
 import powerdata
 from powerdata.curate.verdicts import Verdict, write_verdicts
+from powerdata.pipeline import state
 
 
 @pytest.fixture(autouse=True)
@@ -265,3 +267,16 @@ def test_a_released_dataset_knows_its_photos_when_they_are_saved_again_and_renam
     assert status == {name: "ok" if kind == "cleaned" else kind for name, kind in released["status"].items()}
     now = {name.removeprefix("again/"): side for name, side in sides().items()}
     assert now.items() >= {name: (place["split"], place["fold"]) for name, place in released["places"].items()}.items()
+
+
+def test_check_looks_again_at_photos_that_an_earlier_release_compared_even_without_their_sources():
+    for n in range(10):
+        write(f"shots/{n}a", small(n))
+        write(f"shots/{n}b", letterboxed(small(n)[:, ::-1]))
+    split("shots", group_by="shot")
+    found, root = leaks(), Path("dataset")
+    catalog = state.load(root, state.CATALOG, state.Catalog)
+    (root / state.CATALOG).write_bytes(state.packed(replace(catalog, overlaps=[], compared="earlier")))
+    (root / state.FEATURES).unlink()
+    shutil.rmtree("shots")
+    assert leaks() == found != []

@@ -76,4 +76,4 @@ def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap
 
 
 def _compare_all(pairs: list[tuple[View, View]]) -> list[tuple[int, float] | None]:
-    return [compare(a, b) for a, b in pairs]
+    return [compare(a, b) or compare(b, a) for a, b in pairs]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import pytest
-from line_scenes import QUICK, wire, write_shot, write_shots
+from line_scenes import QUICK, wire, write_shots
 from making import encoded, ground, save
 
 import powerdata
@@ -23,6 +23,7 @@ torch = pytest.importorskip("torch")
 from powerdata.training import devices, loop  # noqa: E402
 from powerdata.training.line_task import TASK  # noqa: E402
 from powerdata.training.run import read_run  # noqa: E402
+from powerdata.training.validate import halves_of  # noqa: E402
 
 FLAGS = ["--steps=2", *(f"--{name}={value}" for name, value in QUICK.items())]
 ENDLESS = "import powerdata; powerdata.train('dataset', output='run', steps=10**8, batch=2, size=64, {})"
@@ -197,7 +198,7 @@ def test_training_photos_that_were_saved_again_are_not_scored(cli):
     assert "was trained on" in cli("eval", "run", code=1).stderr
 
 
-@pytest.mark.parametrize("only_digests", [False])
+@pytest.mark.parametrize("only_digests", [False, True])
 def test_resized_and_mirrored_copies_in_another_dataset_are_not_scored(cli, only_digests):
     cli("convert", textured("site", range(4)), "-o", "first")
     cli("train", "first", "-o", "run", *FLAGS)
@@ -212,10 +213,24 @@ def test_resized_and_mirrored_copies_in_another_dataset_are_not_scored(cli, only
     cli("eval", "run", "third", "--worst", 0)
 
 
+def test_validate_keeps_copies_together_in_a_dataset_that_is_not_split(cli):
+    pairs = [("ant", "oak"), ("bee", "fir"), ("cat", "elm"), ("dog", "ash")]
+    for seed, pair in enumerate(pairs):
+        for flip, name in zip((1, -1), pair, strict=True):
+            save(f"site/{name}.jpg", encoded(ground(seed)[:, ::flip].copy()))
+            document = {"imagePath": f"{name}.jpg", "imageWidth": 200, "imageHeight": 120}
+            save(f"site/{name}.json", document | {"shapes": [wire((0, 9), (90, 50))]})
+    cli("convert", "site", "-o", "unsplit")
+    data = powerdata.open_dataset("unsplit")
+    for seed in range(4):
+        half = set(halves_of(data, data.coco(), seed)[0])
+        assert sorted(len(half.intersection(pair)) for pair in pairs) == [0, 0, 2, 2]
+
+
 def test_another_photo_of_a_like_wire_against_the_sky_is_scored(cli):
-    for number, name in enumerate(["learnt", "other"]):
-        write_shot(Path(name, name), [wire((0, 30), (160, 80 + number))], seed=number)
-        cli("convert", name, "-o", f"{name}-set")
+    # These two have one signature.
+    for seed, name in [(1, "learnt"), (4, "other")]:
+        cli("convert", write_shots(Path(name), 1, seed), "-o", f"{name}-set")
     cli("train", "learnt-set", "-o", "run", *FLAGS)
     cli("eval", "run", "other-set", "--worst", 0)
 
@@ -296,7 +311,7 @@ def test_several_gpus_without_nccl_get_a_message(cli, monkeypatch):
     if torch.distributed.is_nccl_available():
         monkeypatch.setattr(torch.distributed, "is_backend_available", lambda name: name != "nccl")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert "NCCL, which this PyTorch lacks" in cli("train", "--device", "cuda", "--processes", 2, code=1).stderr
+    assert "NCCL, which this PyTorch lacks" in cli("train", *FLAGS, "--device", "cuda", "--processes", 2, code=1).stderr
     assert not Path("runs").exists()
 
 

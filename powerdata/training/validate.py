@@ -1,13 +1,14 @@
 """The `validate` command: check a dataset, learn it in two halves, and rank the labels that the models dispute."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from powerdata.curate.groups import sharing
+from powerdata.curate.scenes import Overlap, find_overlaps
 from powerdata.curate.suspects import Suspect, ranked, write_suspects
 from powerdata.errors import Finding, PowerdataError, UsageError
 from powerdata.files import PathLike
@@ -16,6 +17,10 @@ from powerdata.geometry.graph import components
 from powerdata.pipeline.check import check
 from powerdata.pipeline.commands import build
 from powerdata.pipeline.dataset import Dataset, find_dataset, reading_dataset
+from powerdata.pipeline.pictures import stored_features
+from powerdata.pipeline.recipe import Splitting
+from powerdata.pipeline.split import Place, deal
+from powerdata.pipeline.workers import Workers
 from powerdata.progress import counted, notify
 from powerdata.shots import digest_of
 from powerdata.training.lists import mean_and_deviation, part_of, shots_of, usable
@@ -144,9 +149,13 @@ def halves_of(dataset: Dataset, coco: Coco, seed: int) -> tuple[list[str], list[
     """Part the shots in two. Groups stay whole where they can, so that no model has seen a near copy of a shot."""
     shots = shots_of(part_of(coco))
     labelled = {shot for shot in shots if any(not shape.crowd for shape in dataset.shots[shot].shapes)}
+    places, overlaps = _grouping(dataset, shots)
     photos = {shot: [("photo", dataset.shots[shot].photo.digest)] for shot in shots}
-    groups = {shot: [("group", dataset.places[shot].group)] for shot in shots if shot in dataset.places}
-    for ties in (sharing(photos) + sharing(groups), sharing(photos)):
+    shot_of = {dataset.shots[shot].photo.digest: shot for shot in shots}
+    pairs = ((each.a, each.b) for each in overlaps if each.same_photo)
+    copies = sharing(photos) + [(shot_of[a], shot_of[b]) for a, b in pairs if a in shot_of and b in shot_of]
+    groups = {shot: [("group", places[shot].group)] for shot in shots if shot in places}
+    for ties in (copies + sharing(groups), copies):
         halves: tuple[list[str], list[str]] = [], []
         parts = sorted(components(shots, ties), key=lambda part: (-len(part), digest_of(seed, part[0])))
         for part in parts:
@@ -162,3 +171,13 @@ def halves_of(dataset: Dataset, coco: Coco, seed: int) -> tuple[list[str], list[
         f"{dataset.root}: validation needs two different labelled photos, one to learn from and one to judge.\n"
         "Label more shots."
     )
+
+
+def _grouping(dataset: Dataset, shots: list[str]) -> tuple[Mapping[str, Place], Sequence[Overlap]]:
+    """Return the shots' places and overlaps: the dataset's own or, if it is not split, what a split would find."""
+    if dataset.places:
+        return dataset.places, dataset.overlaps
+    own, features = [dataset.shots[shot] for shot in shots], stored_features(dataset.root)
+    with Workers() as workers:
+        overlaps = find_overlaps({shot.photo.digest: features.get(shot.photo.digest, b"") for shot in own}, workers.map)
+    return deal(own, Splitting(), overlaps).places, overlaps

@@ -90,6 +90,16 @@ def test_dates_and_frame_numbers_are_not_taken_for_tiles(name):
     assert groups() == 8
 
 
+def test_tiles_that_are_numbered_through_are_grouped_by_their_pixels():
+    cut = [(photo, tile) for photo in range(8) for tile in tiles(ground(photo, 320, 320), 160)]
+    Random(0).shuffle(cut)
+    for number, (_, tile) in enumerate(cut):
+        write(f"shots/data_tile_{number}", tile)
+    split("shots")
+    assert not on_two_sides(lambda name: cut[int(name.rpartition("_")[2])][0])
+    assert groups() == 8
+
+
 @pytest.mark.parametrize("copy", ["{}_flip", "flipped_{}", "{}_aug_3", "{}-night", "{} (2)"])
 def test_a_copy_goes_with_the_photo_that_it_is_named_after(copy):
     photos = {}

@@ -17,12 +17,12 @@ _WORD = (
 _ENDINGS = re.compile(
     r"(?:[_.-](?:jpe?g|png|tiff?|bmp|webp))?\.rf\.\w+$"  # Roboflow adds a hash.
     r"|(?<=\d)(?: - copy)? ?\(\d+\)$"  # Browsers and Explorer number their copies.
-    rf"|{_GAP}+{_WORD}(?:{_GAP}*[a-z]?\d+)*$"
+    rf"|{_GAP}+{_WORD}(?:{_GAP}*[a-z]?\d++)*$"
     rf"|{_GAP}+(?:(?:row|col|[rcxy]){_GAP}?\d+{_GAP}*){{2}}(?:[wh]\d+{_GAP}*)*$"
     r"|__[\d.]+__\d+___\d+$"  # The DOTA tools.
     r"|\.(?:jpe?g|png|tiff?)$"
 )
-_BEGINNING = re.compile(rf"^{_WORD}(?:{_GAP}*\d+)*{_GAP}+(?=[a-z].*\d$)")
+_BEGINNING = re.compile(rf"^{_WORD}(?:{_GAP}*\d++)*{_GAP}+(?=[a-z].*\d$)")
 # Newer DJI cameras put each photo's own time before the counter.
 _TIME = re.compile(r"(?<=^dji)_\d{14}(?=_\d)")
 _LAST_NUMBER = re.compile(rf"(.+?)(?:{_GAP}+|(?<=\d)x)(\d+)")
@@ -50,6 +50,10 @@ def origins(shots: Sequence[Shot]) -> dict[str, Origin]:
     known = set(bare.values())
     cut = _cut_from(known)
     photos = {shot: cut.get(name) or _copied_from(name, known) for shot, name in bare.items()}
+    # Tiles that are numbered through, as in data_tile_0001, have the name of no photo in front.
+    common = {photo for photo, count in Counter(photos.values()).items() if count > len(shots) / 2}
+    common = {photo for photo in common if not any(map(str.isdigit, photo))}
+    photos = {shot: names[shot] if photo in common else photo for shot, photo in photos.items()}
     # Two photos of one name show that the counter began again, so that name means something only inside its folder.
     uses = Counter(name for name, _ in {(names[shot.id], shot.photo.digest) for shot in shots})
     reused = {photos[shot] for shot, name in names.items() if uses[name] > 1}

@@ -99,8 +99,10 @@ class Ties:
 
     @cached_property
     def _photos(self) -> list[list[str]]:
-        """The copies and tiles of each photo, which are never parted, unless a map or a still camera is most shots."""
-        return [photo for photo in components(self.shots, self._same_photo) if len(photo) <= len(self.shots) / 2]
+        """The copies and tiles of each photo, which are never parted, unless one map or still view is the data."""
+        return [
+            photo for photo in components(self.shots, self._same_photo) if len(photo) <= (1 - LARGE) * len(self.shots)
+        ]
 
     def travels(self, scene: Group) -> bool:
         """Tell a flight along a line from a hover, all of whose frames show the same thing."""

@@ -60,6 +60,7 @@ def test_a_tag_typed_in_an_opened_shot_is_stored_as_typed_and_shows_on_all_its_t
     assert kinds(dataset.root) == set()
     until(lambda: reviewer.badges()[:3] == [[], [], []])
     assert not page.problems
+    assert not page.locator("#review-notices p").count()
 
 
 def test_a_tag_is_stored_in_any_case_or_refused_on_the_page(app, dataset, page):
@@ -127,12 +128,22 @@ def test_what_cannot_be_stored_is_not_offered(app, page):
     assert app.samples() == samples
 
 
-def test_a_narrow_page_shows_the_verdicts_of_others_and_says_when_its_own_cannot_be_stored(app, dataset, page):
-    page.set_viewport_size({"width": 390, "height": 800})
-    reviewer, shot = Reviewer(page, app), dataset.shots[app.samples()[0]["shot"]]
+def test_the_verdicts_of_others_are_announced_and_leave_the_filters_as_they_are(app, dataset, page):
+    reviewer, shot = Reviewer(page, app), dataset.shots[app.samples()[2]["shot"]]
+    page.locator("[data-cy=sidebar-field-arrow-enabled-shot]").click()
+    page.locator("[data-cy=selector-sidebar-search-shot]").fill(shot.id)
+    page.keyboard.press("Enter")
+    until(lambda: reviewer.badges() == [[], []])
     write_verdicts(dataset.root, [Verdict(shot.photo.digest, "reject", shot.id)])
-    until(lambda: reviewer.badges()[:3] == [["reject"], ["reject"], []])
+    assert reviewer.sees("Tags have changed outside this page", "status")
+    reviewer.tag("relabel")
+    assert kinds(dataset.root) == {(shot.id, "reject"), (shot.id, "relabel")}
+    until(lambda: reviewer.badges() == [["reject", "relabel"]] * 2)
 
+
+def test_a_narrow_page_says_when_tags_cannot_be_stored(app, dataset, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    reviewer = Reviewer(page, app)
     (dataset.root / "verdicts.json").write_text("{")
     assert reviewer.sees("Tags cannot be stored", "status")
     reviewer.select(2)
@@ -140,7 +151,7 @@ def test_a_narrow_page_shows_the_verdicts_of_others_and_says_when_its_own_cannot
     assert reviewer.sees("Nothing was stored", "alert")
     box = page.locator("[role=alert] p").bounding_box()
     assert (box["x"], box["width"], box["y"] > 0) == (0, 390, True)
-    assert {tag for sample in app.samples() for tag in sample["tags"]} == {"reject"}
+    assert not any(sample["tags"] for sample in app.samples())
 
 
 def test_neither_port_answers_without_the_secret(app, dataset, psutil):

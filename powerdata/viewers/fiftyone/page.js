@@ -2,6 +2,7 @@
 (() => {
   const POLL_MILLISECONDS = 1500;
   const ENDED = "The review has ended or cannot be reached, so no tag can be given. Those shown are stored.";
+  const BEHIND = "Tags have changed outside this page. Reload it to see them.";
   const NOT_STORED = ["Annotate", "CreateNewField", "EditCustomColors", "EditLabels", "EditSavedViews",
     "EditWorkspaces", "ManageSchema", "ModifySidebarGroup"];
 
@@ -42,7 +43,8 @@
     }));
   }
 
-  // The App redraws the tags that it gives itself. For those of another tab or command it must be told to.
+  // The App redraws only the tags that it gives itself. Refreshing it for others would drop its filters unasked,
+  // and the next tag would go to every sample.
   let drawn, tagging;
 
   const send = window.fetch;
@@ -65,12 +67,8 @@
   async function poll() {
     try {
       const news = await (await send(`${base}/news`)).json();
-      say(notices, news.notices);
       drawn ??= news.revision;
-      if (!tagging && news.revision > drawn) {
-        drawn = news.revision;
-        press("[data-cy=refresh-fo]");
-      }
+      if (!tagging) say(notices, news.revision > drawn ? [...news.notices, BEHIND] : news.notices);
     } catch {
       say(notices, [ENDED]);
     }

@@ -117,7 +117,7 @@ class Site:
             extended_stages=asked.get("extended"),
             sample_ids=asked.get("sample_ids"),
         )
-        return await asyncio.to_thread(view.values, "_id")
+        return list(await asyncio.to_thread(view.values, "_id"))
 
 
 def _limit_stages() -> None:

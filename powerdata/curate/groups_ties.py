@@ -99,7 +99,7 @@ class Ties:
 
     @cached_property
     def _photos(self) -> list[list[str]]:
-        """The copies and tiles of each photo, which are never parted, unless one map or still view is the data."""
+        """The copies and tiles of each photo, never parted unless one map or still view is nearly all shots."""
         return [
             photo for photo in components(self.shots, self._same_photo) if len(photo) <= (1 - LARGE) * len(self.shots)
         ]

@@ -31,7 +31,7 @@ def shortlist(views: Sequence[View], photos: Ints) -> Ints:
     order = order[np.sort(np.unique(ballots[order], return_index=True)[1])]
     pairs = np.column_stack(np.divmod(ballots[order], len(views)))
     mirrored = np.array([view.mirrored for view in views])
-    return pairs[(photos[pairs[:, 0]] != photos[pairs[:, 1]]) & ~mirrored[pairs].all(1)]
+    return np.asarray(pairs[(photos[pairs[:, 0]] != photos[pairs[:, 1]]) & ~mirrored[pairs].all(1)], np.int64)
 
 
 def _by_corners(views: Sequence[View]) -> Ints:
@@ -56,7 +56,7 @@ def _by_corners(views: Sequence[View]) -> Ints:
 def _by_sketch(views: Sequence[View], photos: Ints) -> Ints:
     """Find the views from a camera that did not move, which the corners cannot tell from a logo."""
     first = np.flatnonzero(np.diff(photos, prepend=-1))
-    signs = np.array([np.packbits(bands(views[index].sketch)[1::3, 4:68:4] > 0) for index in first])
+    signs = np.array([np.packbits(bands(views[index].sketch)[1::3, 4:68:4] > 0) for index in first.tolist()])
     met = [first[i] * len(views) + first[j] for i, j in _neighbours(signs, first.astype(np.int32), 72)]
     pairs, votes = np.unique(np.concatenate(met), return_counts=True)
     return np.stack([pairs, VOTES + 2 * votes])

@@ -134,7 +134,7 @@ def _lies_at(patch: cv2.typing.MatLike, picture: cv2.typing.MatLike, x: float, y
     ours, theirs = (cv2.GaussianBlur(each.astype(np.float32), (3, 3), 0.6) for each in (patch, picture))
     mapping = np.array([[1, 0, x], [0, 1, y]], np.float32)
     try:
-        cv2.findTransformECC(ours, theirs, mapping, cv2.MOTION_AFFINE, _ALIGNING, None, 1)
+        cv2.findTransformECC(ours, theirs, mapping, cv2.MOTION_AFFINE, _ALIGNING, np.ones(theirs.shape, np.uint8), 1)
     except cv2.error:
         return False  # OpenCV raises where it finds no alignment.
     # Sheared or stretched, any two cables against the sky would fit any other two.

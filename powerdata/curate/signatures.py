@@ -74,7 +74,7 @@ def _decoded(signatures: Sequence[str]) -> Greys:
 def _telling(signatures: Sequence[str]) -> tuple[list[int], Greys]:
     """Return the indices and the grey levels of the signatures that have detail."""
     given = np.flatnonzero([bool(signature) for signature in signatures])
-    greys = _decoded([signatures[index] for index in given])
+    greys = _decoded([signatures[index] for index in given.tolist()])
     detailed = np.abs(_detail(greys)).mean(1) >= _LEAST_DETAIL
     return given[detailed].tolist(), greys[detailed]
 
@@ -82,7 +82,7 @@ def _telling(signatures: Sequence[str]) -> tuple[list[int], Greys]:
 def _detail(greys: Greys) -> Greys:
     """Return how far each inner cell is from the mean of its four neighbours, a row for each picture."""
     around = greys[:, :-2, 1:-1] + greys[:, 2:, 1:-1] + greys[:, 1:-1, :-2] + greys[:, 1:-1, 2:]
-    return (greys[:, 1:-1, 1:-1] - around / 4).reshape(-1, (SIDE - 2) ** 2)
+    return np.asarray(greys[:, 1:-1, 1:-1] - around / 4, np.float32).reshape(-1, (SIDE - 2) ** 2)
 
 
 def _unit(rows: Greys) -> Greys:

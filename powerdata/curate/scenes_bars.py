@@ -8,6 +8,7 @@ _SAMPLES = 48
 # Compression leaves a bar this many grey levels off its colour, and more beside the picture.
 _NOISE = 2
 _STEP = 6
+_RIPPLE = 8
 
 
 def without_bars(pixels: Pixels) -> Pixels:
@@ -32,5 +33,7 @@ def _bar(lines: Pixels) -> int:
     means = off.mean(1)
     end = int(np.argmax(means > _STEP))
     flat = end > 0 and np.percentile(means[:end], 75) <= _NOISE
+    # Compression ripples into the bar from a picture that is far from its colour.
+    end += int(np.argmax(means[end : end + _RIPPLE] >= means[end : end + _RIPPLE].max() / 4))
     # A clear sky ends in a ragged horizon, and plain ground goes on behind a cable.
     return end if flat and (off[end : end + 2] > _NOISE).mean() > 0.6 and (off[end:] > _NOISE).mean() > 0.25 else 0

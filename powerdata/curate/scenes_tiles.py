@@ -3,6 +3,7 @@
 Tilers copy pixels, so tiles are looked for at their own brightness, neither mirrored nor turned.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from powerdata.curate.scenes_features import THUMBNAIL, Features
-from powerdata.curate.scenes_likeness import Link, Patches, likeness, nearest
+from powerdata.curate.scenes_likeness import REACH, Link, Patches, likeness, nearest
 from powerdata.shots import Pixels
 
 Share = tuple[float, float]
@@ -19,8 +20,8 @@ Share = tuple[float, float]
 
 LARGEST = 2560
 """The longest side of a tile, in pixels."""
-SEAM_CERTAINTY = 4.5
-UNRIVALLED_CERTAINTY = 1.5
+SEAM_CERTAINTY = 4.2
+UNRIVALLED_CERTAINTY = 2.5
 """Enough where no other tile's edge comes near to fitting as well."""
 PATCH_CORRELATION = 0.75
 PATCH_CERTAINTY = 6.0
@@ -37,7 +38,8 @@ _LEAST_SIDE = 6
 _SAME_GREY = 5.0
 _NEAR = 0.3
 _SLACK = 1.2
-_UNRIVALLED = 0.25
+_UNRIVALLED = 0.4
+_FEW = 200
 _ALIGNING = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.002
 
 
@@ -71,9 +73,11 @@ def _neighbours(tiles: Sequence[Features], axis: int) -> Iterator[tuple[int, int
     starts, ends = (np.array([tile.rims[side] for tile in tiles]) for side in (axis, axis + 2))
     matches = nearest(Patches(starts, owners), Patches(ends, owners), 2)
     rivals = {b: apart for b, _, apart in sorted(matches, key=lambda match: match[2])}
+    # The more edges there are to choose from, the better the best one fits by chance.
+    needed = SEAM_CERTAINTY + 0.35 * math.log(max(1, min(len(tiles), REACH) / _FEW))
     for b, a, apart in matches:
         unrivalled = apart <= _UNRIVALLED * min(rivals[b], starts[b].var())
-        if fit(a, b) and _continues(ends[a], starts[b], UNRIVALLED_CERTAINTY if unrivalled else SEAM_CERTAINTY):
+        if fit(a, b) and _continues(ends[a], starts[b], UNRIVALLED_CERTAINTY if unrivalled else needed):
             yield a, b, 0.0
 
     pictures = [tile.thumbnail.T if axis else tile.thumbnail for tile in tiles]
@@ -91,7 +95,7 @@ def _neighbours(tiles: Sequence[Features], axis: int) -> Iterator[tuple[int, int
 
 
 def _continues(end: Pixels, start: Pixels, certainty: float) -> bool:
-    same_grey = abs(end.mean() - start.mean()) <= _SAME_GREY
+    same_grey = abs(end.mean() - start.mean()) <= 2 * _SAME_GREY
     return bool(same_grey and likeness(end[None], start[None])[1] >= certainty)
 
 

@@ -96,3 +96,24 @@ def test_the_documented_way_makes_pycocotools_ignore_void(tmp_path, monkeypatch)
 
     assert precision(COCO("dataset/annotations/test.json")) == pytest.approx(0.5)
     assert precision(documented["truth"]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("framing", [{"tile": 128}, {"resize": 64}])
+def test_an_id_stays_with_its_pixels_whatever_the_shots_are_called(tmp_path, framing):
+    def write(folder, name, picture):
+        write_shot(tmp_path / folder, name)
+        save(tmp_path / folder / f"{name}.jpg", encoded(ground(picture)))
+
+    dataset, given = tmp_path / "dataset", {}
+    for change in (
+        lambda: [write("day1", f"DJI_0_{number}", number) for number in range(4)],
+        lambda: write("day2", "DJI_0_1", "its name clashes"),
+        lambda: [write("day1", f"DJI_0_{number}", number - 1) for number in range(5)],
+        lambda: write("day1", "DJI_0_1", "another photo"),
+        lambda: write("day2", "back", 0),
+    ):
+        change()
+        powerdata.build(*tmp_path.glob("day*"), output=dataset, copies=0, mosaic=0, **framing)
+        for name, number in ids_of(dataset).items():
+            assert given.setdefault((dataset / "images" / name).read_bytes(), number) == number
+        assert len(set(given.values())) == len(given)

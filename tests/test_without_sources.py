@@ -78,3 +78,12 @@ def test_a_kept_mosaic_never_returns_with_stale_labels(tmp_path):
         judge(dataset, names)
         assert not [i for i in listed(dataset)["images"] if shots[0] in i["shots"] and shots[-1] in i["shots"]]
         assert_tidy(dataset)
+
+
+def test_a_build_says_that_it_cannot_redraw_a_damaged_image(dataset, cli):
+    assert "damaged" not in cli("build", str(dataset)).stderr
+    image = listed(dataset)["images"][0]
+    (dataset / "images" / image["file_name"]).write_bytes(b"")
+    assert "cannot be drawn again" in cli("build", str(dataset)).stderr
+    judge(dataset, image["shots"], "reject")
+    assert powerdata.export(dataset, format="coco", output=dataset.parent / "export").images

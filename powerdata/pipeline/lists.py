@@ -8,10 +8,11 @@ from functools import cached_property
 
 import msgspec
 
+from powerdata.pipeline.image_ids import numbered
 from powerdata.pipeline.recipe import Recipe
 from powerdata.pipeline.schedule import training_images
 from powerdata.pipeline.split import Place
-from powerdata.pipeline.state import FORMAT_VERSION, Image, Images
+from powerdata.pipeline.state import FORMAT_VERSION, Images, in_order
 from powerdata.shots import Category, digest_of
 
 SPLITS = ("train", "val", "test")
@@ -30,38 +31,6 @@ def shots_of(name: str, places: Mapping[str, Place]) -> set[str]:
         return {shot for shot, place in places.items() if place.split == name}
     fold, _, side = name.removeprefix("fold").partition("_")
     return {shot for shot, place in places.items() if place.fold and (place.fold == int(fold)) == (side == "val")}
-
-
-def in_order(jobs: Images) -> list[Image]:
-    """Return the unaugmented images shot by shot, and then the augmented ones by name."""
-    images = [image for own in jobs.values() for image in own]
-    return sorted(images, key=lambda image: (image.window is None, image.shots[0] if image.window else image.name))
-
-
-def numbered(jobs: Images, ids: Mapping[str, int], undrawn: Iterable[str] = ()) -> dict[str, int]:
-    """Return `ids`, the COCO ids by image name, with further ones for the images that have none.
-
-    `undrawn` names augmented images that wait for their sources, and get the ids that they would have had.
-    """
-    images = in_order(jobs)
-    augmented = sorted({*(image.name for image in images if not image.window), *undrawn})
-    new = [name for name in (*(image.name for image in images if image.window), *augmented) if name not in ids]
-    return {**ids, **{name: number for number, name in enumerate(new, max(ids.values(), default=0) + 1)}}
-
-
-def lasting_ids(ids: Mapping[str, int], old: Recipe, new: Recipe) -> dict[str, int]:
-    """Return the ids that outlast an edit of the recipe: those of the images that the edit does not deal with.
-
-    Numbering the others afresh makes a dataset the same in whatever order its commands came.
-    """
-    if _without(old.framing, keep_empty=1.0) != _without(new.framing, keep_empty=1.0):
-        return {}
-    augmented = [(r.framing, r.augmenting, _without(r.splitting, folds=0)) for r in (old, new)]
-    return {name: number for name, number in ids.items() if "~" not in name or augmented[0] == augmented[1]}
-
-
-def _without(part: msgspec.Struct | None, **defaults: object) -> msgspec.Struct | None:
-    return part and msgspec.structs.replace(part, **{k: v for k, v in defaults.items() if hasattr(part, k)})
 
 
 class Listing:

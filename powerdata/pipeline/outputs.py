@@ -28,6 +28,8 @@ class Outputs:
         self.unchanged = {*listed, *kept.shots}
         """Holds the key of a shot's unaugmented job if the earlier images show that shot as it is now."""
         self.images: Images = {}
+        self.spoilt = 0
+        """How many jobs keep a damaged or changed image, because it cannot be drawn again."""
         self._in_place = {i.name: i for images in listed.values() for i in images} if parent == commit.root else {}
         self._waiting: dict[str, str] = {}
         self._announced = False
@@ -49,7 +51,7 @@ class Outputs:
         elif (copies := copy_images(self.parent, str(commit.folder), images, job.lines)) is not None:
             self._keep(commit.folder, Result(job.key, copies))
         elif in_place and not job.has_sources and commit.present.issuperset(files_of_images(images)):
-            # A changed image that cannot be drawn again stays, and `check` names it.
+            self.spoilt += 1
             self.images[job.key] = images
         return job.key in self.images
 

@@ -17,10 +17,11 @@ from powerdata.formats.sources import Source, earlier_build, merged
 from powerdata.pipeline import pictures, state
 from powerdata.pipeline.commit import Commit
 from powerdata.pipeline.dataset import Dataset
+from powerdata.pipeline.image_ids import following_photos, lasting_ids, numbered
 from powerdata.pipeline.intake import take_in
 from powerdata.pipeline.jobs import Input, Job, Result
 from powerdata.pipeline.left_out import judged_status, reasons
-from powerdata.pipeline.lists import Listing, lasting_ids, numbered, shots_table
+from powerdata.pipeline.lists import Listing, shots_table
 from powerdata.pipeline.names import file_stems
 from powerdata.pipeline.outputs import Outputs
 from powerdata.pipeline.recipe import Recipe, Splitting, with_paths
@@ -213,6 +214,8 @@ class Run:
         images = {key: self.outputs.images[key] for key in keys}
         # Release 0.1.0 stored no ids, and numbered its images in their order.
         ids = lasting_ids(self.old.image_ids or numbered(self.outputs.earlier, {}), self.old_recipe, self.recipe)
+        before = merged(self.old.sources, self.old.source_names)
+        ids = following_photos(ids, before, list(self.shots.values()), self.recipe)
         new.image_ids = numbered(images, ids, (name for job in self._stranded for name in names_of(job)))
         listing = Listing(images, new.classes.table, self.places, self.recipe, new.image_ids)
         why = reasons(new.status, self.standing, new.findings)
@@ -234,6 +237,11 @@ class Run:
             notify(
                 f"{as_text(path)}: this source or its photos are missing, so its shots stay as they were last read. "
                 "Name it to take it as it now is, or drop it with --forget."
+            )
+        if self.outputs.spoilt:
+            notify(
+                "Some images are damaged or were changed, and cannot be drawn again without the sources. "
+                "`powerdata check` names them. Restore them from a backup, or reject their shots."
             )
         return summary_of(commit, listing, own, new)
 

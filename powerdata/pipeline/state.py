@@ -130,6 +130,12 @@ class Catalog(Struct):
         }
 
 
+def in_order(jobs: Images) -> list[Image]:
+    """Return the unaugmented images shot by shot, and then the augmented ones by name."""
+    images = [image for own in jobs.values() for image in own]
+    return sorted(images, key=lambda image: (image.window is None, image.shots[0] if image.window else image.name))
+
+
 def files_of_images(images: list[Image]) -> dict[str, str]:
     return {name: found for image in images for name, found in image.files().items()}
 

@@ -138,3 +138,29 @@ def test_classes_keep_their_ids_when_a_list_names_them():
     powerdata.convert("source")
     save("source/classes.txt", b"wire\npole")
     assert [(c.id, c.name) for c in powerdata.convert().classes] == [(1, "wire"), (2, "pole")]
+
+
+def test_a_class_keeps_its_id_and_its_masks_when_the_list_names_it_otherwise():
+    write_mask(painted(CABLE, 0, 255))
+    powerdata.convert("source")
+    save("source/classes.txt", b"110 kV line")
+    assert [(c.id, c.name, c.line) for c in powerdata.convert().classes] == [(1, "110 kV line", True)]
+
+
+def test_a_close_up_among_ordinary_masks_is_not_inverted():
+    save("source/classes.txt", b"tower")
+    close_up = np.zeros_like(VALUES)
+    close_up[:100] = 255
+    for name, pixels in zip("abc", [VALUES == 2, VALUES == 2, close_up], strict=True):
+        write_mask(pixels, name)
+    assert areas() == {"tower": 20000}
+    write_mask(painted(CABLE, 255, 0), "c")
+    assert [finding.code for finding in powerdata.check("source").findings] == ["mask-inverted"]
+
+
+def test_a_class_that_is_painted_over_keeps_its_place():
+    save("source/classes.txt", b"cable\ntower")
+    write_mask(VALUES)
+    before = powerdata.convert("source").classes
+    write_mask(painted(VALUES, 0, 2, 2))
+    assert powerdata.convert().classes == before

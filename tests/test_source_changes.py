@@ -197,3 +197,9 @@ def test_pre_labels_bring_their_photos_in_as_unlabelled():
     save("predicted/new.json", labelme([shape()], "../photos/new.jpg", flags={"unreviewed": True}))
     assert powerdata.build("predicted").left_out == {"unlabelled": 1}
     assert powerdata.open_dataset().unlabelled == [photo.resolve()]
+
+
+@pytest.mark.parametrize("name", ["IMG_20230101_123456_copy1", "DJI_2_0001-copy2"])
+def test_a_persons_copy_of_a_photo_is_not_taken_for_an_augmented_tile(tmp_path, name):
+    write_shot(write_shots(tmp_path / "source", 4), name)
+    assert powerdata.split(tmp_path / "source", output=tmp_path / "dataset").shots == 5

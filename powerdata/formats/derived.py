@@ -7,8 +7,8 @@ from powerdata.shots import Shot
 
 _TILE = re.compile(r"_\d+_\d+$")
 _AUGMENTED = re.compile(r"~(copy|mosaic)\d")
-# Roboflow replaces the `~`.
-_AUGMENTED_TILE = re.compile(r"_\d+_\d+[~_-](copy|mosaic)\d")
+# Roboflow replaces the `~`. A date or a camera's counter is no place of a tile.
+_AUGMENTED_TILE = re.compile(r"(_(0|[1-9]\d{1,4})){2}[~_-](copy|mosaic)\d")
 
 
 def are_derived(shots: Sequence[Shot]) -> bool:

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from powerdata.errors import Severity, Unreadable
 from powerdata.formats.cache import Cache
-from powerdata.formats.classes import BACKGROUND, class_key, clean_name
+from powerdata.formats.classes import BACKGROUND, class_key, clean_name, is_cable
 from powerdata.formats.discover import Files
 from powerdata.formats.documents import read_text
 from powerdata.formats.entries import Entry, Problem
@@ -29,6 +29,7 @@ _NUMBERED_LINE = re.compile(r"(\d{1,5})[\s:,;]+(.+?)(?:\s+\d+\s+\d+\s+\d+)?")
 _COLOURED_LINE = re.compile(r"(.+?)\s*:\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?")
 _HEADER = re.compile(r"(id|index|value|pixel value)[\s:,;]+(name|class|label)s?", re.IGNORECASE)
 _MOSTLY = 2 / 3
+_NEARLY_ALL = 0.9
 _INVERT = "Read them with --invert-masks or, if that is no background, with --no-invert-masks."
 
 
@@ -140,6 +141,9 @@ class Legend:
         self._binary &= len(classes) < 2 or not (values & names.keys() or self._black_is_named)
         self._binary_name = classes.pop() if len(classes) == 1 else BINARY_CLASS
         self._ground_is_named = bool(self._backgrounds - _BLACK)
+        # A cable never fills a photo. Among ordinary masks of a tower or a road, a close-up may.
+        few_are_full = 2 * sum(self._is_inverted(path, _MOSTLY) for path in entries) < len(self._shares)
+        self._fullest = _NEARLY_ALL if few_are_full and not is_cable(self._binary_name) else _MOSTLY
         # Beside greys that were chosen to be seen, white is one more class.
         indexed = all(value == "255" or (value.isdecimal() and int(value) < 64) for value in values)
         self._names = ({"255": "void"} if indexed else {}) | names
@@ -158,7 +162,7 @@ class Legend:
     def named(self, path: str, entry: Entry) -> Entry:
         """Return the entry without its background, and with class names in place of its values."""
         entry, own = self._alike(entry), self._shares.get(path, {})
-        if self._invert is None and (self._is_inverted(path, _MOSTLY) or self._ground in own):
+        if self._invert is None and (self._is_inverted(path, self._fullest) or self._ground in own):
             value = self._ground if self._ground in own else next(iter(own))
             cause = f"the masks look inverted: {own[value]:.0%} of this one is {value}, and only 0 is background."
             return structs.replace(entry, problem=("mask-inverted", cause, _INVERT))

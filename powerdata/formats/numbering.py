@@ -30,16 +30,25 @@ def numbered(keys: Sequence[str], declared: Sequence[tuple[str, int]], kept: Map
 
 
 def given_labels(unused: Sequence[str], before: Sequence[Shot], now: Sequence[Shot]) -> dict[str, str | None]:
-    """Return what has become of labels that we made up, such as `class_1`, now that a list names the masks' values.
+    """Return what has become of the labels of masks, such as `class_1`, now that a list names their values otherwise.
 
     `unused` has the labels that no shape has any more. None stands for what turned out to be the background.
     """
-    made_up = set(filter(_MADE_UP.fullmatch, unused))
-    if not made_up:
+    if not unused:
         return {}
-    old = {(s.photo.digest, shape.wkb): shape.label for s in before for shape in s.shapes if shape.label in made_up}
-    heirs = {old[key]: shape.label for s in now for shape in s.shapes if (key := (s.photo.digest, shape.wkb)) in old}
-    return {label: heirs.get(label) for label in old.values()} if heirs else {}
+    old = {key: label for key, label in _traced(before) if label in unused}
+    heirs = {old[key]: label for key, label in _traced(now) if key in old}
+    # A named class whose last piece was painted over with another class is merely empty.
+    others = {label for _, label in _traced(before)}
+    renamed = {label: heir for label, heir in heirs.items() if heir not in others}
+    return {label: heirs.get(label) for label in old.values() if heirs and _MADE_UP.fullmatch(label)} | renamed
+
+
+def _traced(shots: Sequence[Shot]) -> Iterator[tuple[tuple[str, bytes], str]]:
+    """Yield the photo and outline, and the label, of each shape that came from a mask."""
+    for shot in shots:
+        if not shot.annotation_path.lower().endswith(b".json"):
+            yield from (((shot.photo.digest, shape.wkb), shape.label) for shape in shot.shapes)
 
 
 def moved(before: Sequence[Category], now: Sequence[Category]) -> Iterator[Finding]:

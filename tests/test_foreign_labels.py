@@ -25,6 +25,9 @@ LAYOUTS = {
     "label studio": ("b.jpg", "project.json", b'[{"data": {"image": "/data/upload/1/1a2b3c4d-b.jpg"}}]'),
     "supervisely": ("img/b.jpg", "ann/b.jpg.json", b'{"objects": [1]}'),
     "csv": ("b.jpg", "_annotations.csv", "filename,class,xmin\r\nb.jpg,cable,5\r\n".encode("utf-16")),
+    "csv without extensions": ("train/b.jpg", "train.csv", b"ImageId,EncodedPixels\nb,1 3 10 5\n"),
+    "camvid": ("train/b_1.jpg", "train_labels/b_1_L.png", MASK),
+    "any ending among labels": ("images/b.jpg", "gtFine/b_gtFine_polygons.json", b'{"objects": [1]}'),
     "matlab": ("images/b.jpg", "truth/b.mat", b"MATLAB"),
 }
 

@@ -19,6 +19,7 @@ _ARRAYS = (".mat", ".npy", ".npz", ".pkl", ".h5", ".roi", ".gif", ".pgm", ".pbm"
 _MASK_FOLDER = re.compile(r".*(mask|label|annot|segmentation|ground.?truth).*|(.*_)?(gt|gts|seg|ann)(_.*)?|gtfine")
 _MASK_ENDING = re.compile(r"[_.-](mask|label|labels|gt|seg)$")
 _PHOTO_ENDING = re.compile("|".join(sorted(map(re.escape, photos.SUFFIXES), key=len, reverse=True)))
+_FIRST_CELL = re.compile(r'^"?([^",;\t\n]+)"?[,;\t]', re.MULTILINE)
 _MOST_MASK_COLOURS = 32
 
 
@@ -82,6 +83,9 @@ def _namesakes(file: str, by_stem: dict[str, list[str]]) -> list[str]:
     stem = _stem(file)
     stems = {stem, _MASK_ENDING.sub("", stem), *([_stem(stem)] if split_name(stem)[1] in photos.SUFFIXES else [])}
     same = [path for own in stems for path in by_stem.get(own, ()) if path != file]
+    # In a folder of labels, anything may follow the photo's name: labels/a_L.png, gtFine/a_polygons.json.
+    for cut in reversed([*re.finditer(r"[_.-]", stem)]):
+        same = same or [path for path in by_stem.get(stem[: cut.start()], ()) if _among_labels(file, path)]
     here = [path for path in same if os.path.dirname(path) == os.path.dirname(file)]
     # labels/train/a.txt goes with images/train/a.jpg, and day1/labels/a.txt with day1/images/a.jpg.
     shared = [len(_folders(file) & _folders(path)) for path in same]
@@ -93,15 +97,16 @@ def _masked(file: str, namesakes: list[str], by_pixels: bool) -> list[str]:
     """Return those of a picture's namesakes of which it is a mask."""
     if split_name(file)[1] not in (".png", ".bmp", ".tif", ".tiff"):
         return [photo for photo in namesakes if _stem(photo) != _stem(file)]
-    told = [
-        photo
-        for photo in namesakes
-        if _stem(photo) != _stem(file) or any(map(_holds_labels, _folders(file) - _folders(photo)))
-    ]
+    told = [photo for photo in namesakes if _stem(photo) != _stem(file) or _among_labels(file, photo)]
     if namesakes and by_pixels and not told:
         with suppress(Unreadable), photos.opened(read_bytes(file)) as image:
             return namesakes if image.convert("RGBA").getcolors(_MOST_MASK_COLOURS) else []
     return told
+
+
+def _among_labels(file: str, photo: str) -> bool:
+    """Does the file lie in a folder of labels that the photo does not lie in?"""
+    return any(map(_holds_labels, _folders(file) - _folders(photo)))
 
 
 def _folders(path: str) -> set[str]:
@@ -119,6 +124,10 @@ def _listed(file: str, names: Collection[str]) -> Iterator[str]:
     # A list of nothing but names, such as train.txt, holds no labels.
     if is_list and all(line.strip().endswith(tuple(photos.SUFFIXES)) for line in text.splitlines() if line.strip()):
         return
+    # A table may start each row with a name that lacks its extension.
+    if split_name(file)[1] in (".csv", ".tsv"):
+        starts = set(_FIRST_CELL.findall(text))
+        yield from (name for name in names if split_name(name)[0] in starts)
     for match in _PHOTO_ENDING.finditer(text):
         for start in (match.end() - length for length in lengths if length <= match.end()):
             if text[start : match.end()] in names and not text[start - 1 : start].isalnum():

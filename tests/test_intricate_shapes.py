@@ -7,6 +7,7 @@ from making import band, encoded, ground, listed, mask_of, pieces, raster, save,
 from pycocotools import mask as coco_mask
 
 import powerdata
+from powerdata.curate.verdicts import Verdict, write_verdicts
 from powerdata.geometry.raster import rings_of, rle_of
 from powerdata.geometry.repair import stroke
 from powerdata.geometry.trace import trace, trace_parts
@@ -157,3 +158,21 @@ def test_an_eraser_is_compared_only_with_shapes_near_it(tmp_path, monkeypatch):
     dataset = powerdata.convert(tmp_path / "source", output=tmp_path / "dataset", workers=1).dataset
     assert mask_of(dataset).sum() == 300 * 2 * 30
     assert len(compared) < 10 * len(shapes)
+
+
+def test_a_mesh_that_fills_its_picture_is_not_taken_for_an_inverted_mask(tmp_path):
+    mask = sieve(40)[:, :121]
+    dataset = powerdata.convert(write_mask(tmp_path / "source", mask), output=tmp_path / "d").dataset
+    assert mask.mean() > 0.85 and np.array_equal(mask_of(dataset), mask)
+
+
+def test_a_verdict_outlasts_another_order_of_the_same_vertices(tmp_path):
+    corners = band((0, 20), (200, 90), 4)
+    for name in "ab":
+        write_shot(tmp_path / "source", name, [shape(corners)])
+    dataset = powerdata.convert(tmp_path / "source", output=tmp_path / "d").dataset
+    shot = powerdata.open_dataset(dataset).shots["a"]
+    write_verdicts(dataset, [Verdict(shot.photo.digest, "relabel", "a", shot.labels)])
+    for points, left_out in ((corners[::-1], {"relabel": 1}),) * 2 + ((band((0, 21), (200, 91), 4), {}),):
+        write_shot(tmp_path / "source", "a", [shape(points)])
+        assert powerdata.build(dataset).left_out == left_out

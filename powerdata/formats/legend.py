@@ -30,6 +30,7 @@ _COLOURED_LINE = re.compile(r"(.+?)\s*:\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,
 _HEADER = re.compile(r"(id|index|value|pixel value)[\s:,;]+(name|class|label)s?", re.IGNORECASE)
 _MOSTLY = 2 / 3
 _NEARLY_ALL = 0.9
+_MESH_HOLES = 1000
 _INVERT = "Read them with --invert-masks or, if that is no background, with --no-invert-masks."
 
 
@@ -162,7 +163,11 @@ class Legend:
     def named(self, path: str, entry: Entry) -> Entry:
         """Return the entry without its background, and with class names in place of its values."""
         entry, own = self._alike(entry), self._shares.get(path, {})
-        if self._invert is None and (self._is_inverted(path, self._fullest) or self._ground in own):
+        if (
+            self._invert is None
+            and (self._is_inverted(path, self._fullest) or self._ground in own)
+            and not _is_mesh(entry)
+        ):
             value = self._ground if self._ground in own else next(iter(own))
             cause = f"the masks look inverted: {own[value]:.0%} of this one is {value}, and only 0 is background."
             return structs.replace(entry, problem=("mask-inverted", cause, _INVERT))
@@ -197,6 +202,12 @@ class Legend:
         has_black = totals.total() < len(self._shares) - 1e-6
         suspect = value not in named and total > _MOSTLY * len(self._shares) and (value in _WHITE or not has_black)
         return value if suspect else None
+
+
+def _is_mesh(entry: Entry) -> bool:
+    """Has a mask too many holes for them to be the labelled objects, as that of a net or a lattice has?"""
+    polygons = shapely.get_parts(shapely.from_wkb([shape.wkb for shape in entry.shapes]))
+    return bool(shapely.get_num_interior_rings(polygons).sum() > _MESH_HOLES)
 
 
 def _shares(entry: Entry) -> dict[str, float]:

@@ -7,6 +7,7 @@ import msgspec
 import shapely
 
 from powerdata.errors import PowerdataError
+from powerdata.geometry.repair import is_valid
 from powerdata.monitor.schema import SETTINGS_VERSION, Settings
 from powerdata.monitor.web import address_of, host_of
 
@@ -46,5 +47,5 @@ def _check(settings: Settings) -> None:
     if settings.webhook:
         address_of(settings.webhook.url)
     for zone in (settings.height_zone, *(device.height_zone for device in settings.devices.values())):
-        if zone and not shapely.Polygon(zone).is_valid:
+        if zone and not is_valid(shapely.Polygon(zone)):
             raise ValueError(f"the height_zone {[list(corner) for corner in zone]} crosses itself or has no area")

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+import shapely
 from msgspec import structs
 
 from powerdata.errors import Finding, PowerdataError
@@ -83,6 +85,9 @@ def take_in(
         if not (found[path].annotated or found[path].findings or (has_shots and found[path].unlabelled)):
             raise PowerdataError(_holds_nothing(path, found[path]))
 
+    for path, source in found.items():
+        before = {shot.photo.digest: shot for shot in (stored.get(path) or Source()).shots}
+        source.shots = [_labelled_as_before(shot, before.get(shot.photo.digest)) for shot in source.shots]
     gone = _gone(stored, found, named)
     join_copies(found, cache)
     everything = dict(sorted((found | gone).items()))
@@ -91,6 +96,17 @@ def take_in(
     for source in found.values():
         source.shots = [shot for shot in source.shots if shot.annotation_path or shot.photo.digest not in labelled]
     return Intake(list(everything), list(everything.values()), source_names(list(everything)), set(gone))
+
+
+def _labelled_as_before(shot: Shot, before: Shot | None) -> Shot:
+    """Keep a shot's `labels` digest while only the order of its vertices differs, so that no verdict lapses by that."""
+    if before is None or before.labels == shot.labels:
+        return shot
+    same = [(s.label, s.crowd) for s in shot.shapes] == [(s.label, s.crowd) for s in before.shapes]
+    if same and shot.shapes != before.shapes:
+        new, old = shot.geometries(), before.geometries()
+        same = np.allclose(shapely.area(new), shapely.area(old), 1e-9) and shapely.equals(new, old).all()
+    return structs.replace(shot, labels=before.labels) if same else shot
 
 
 def _gone(stored: Mapping[str, Source | None], found: Mapping[str, Source], named: Sequence[str]) -> dict[str, Source]:

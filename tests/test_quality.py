@@ -169,6 +169,12 @@ def test_the_same_background_does_not_make_a_copy():
     assert copies(*skies, *visited) == []
 
 
+def test_a_wire_on_sky_that_is_saved_again_with_other_labels_is_a_conflict():
+    pixels = sky(clouds=50)
+    again = cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1], cv2.IMREAD_COLOR)
+    assert copies((pixels, [cable(100, 300)]), (again, [cable(106, 306)])) == [(1, 0, False)]
+
+
 def test_a_slow_drift_keeps_a_shot_every_so_often():
     wide = ground(size=(800, 480))
     found = copies(*((wide[:, x : x + 640].copy(), []) for x in range(0, 80, 4)))

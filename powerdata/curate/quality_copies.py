@@ -22,6 +22,7 @@ _ALIKE = 0.9
 _MOVED = 0.02
 _CHANGED = 0.6
 _DETAILED = 0.1
+_SAVED_AGAIN = 0.02
 # How far off a motion that was measured on sketches may be, as a share of the photo.
 _UNSURE = 0.001
 _ROUNDING = 0.5
@@ -82,14 +83,16 @@ def _near_copies(
 ) -> Iterator[Copy]:
     """Yield the shot as a copy of those others that it repeats once it is given their turn."""
     for other, turn in others:
-        if (motion := _motion(_turned(sketch, turn), _levelled(sketches[other.photo.digest]))) is None:
+        first, second = _turned(sketch, turn), _levelled(sketches[other.photo.digest])
+        if (motion := _motion(first, second)) is None:
             continue
         motions = [motion, _STILL] if _shift(motion) < _UNSURE else [motion]
         if any(_same_labels(shot, other, each, turn) for each in motions):
             yield Copy(shot, other, True)
             return
-        # Two plain skies look alike in a sketch, so there other labels mean another photo.
-        if np.median(np.abs(sketch - cv2.blur(sketch, (9, 9)))) > _DETAILED:
+        # Two plain skies look alike in a sketch. There other labels mean another photo, unless not even a wire differs.
+        saved_again = np.abs(first - second).max() < _SAVED_AGAIN * np.abs(sketch).max()
+        if saved_again or np.median(np.abs(sketch - cv2.blur(sketch, (9, 9)))) > _DETAILED:
             yield Copy(shot, other, False)
 
 

@@ -9,6 +9,9 @@ from hypothesis import settings
 
 from powerdata_cli.main import main
 
+# As the command line does, before torch loads: spinning threads stall the tests that share their cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

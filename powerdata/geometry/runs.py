@@ -33,9 +33,13 @@ class Runs:
         # Each group has a run that touches none to its left.
         if (heads := int(np.count_nonzero(first >= last))) < 2 or (last - first).max() < 2:
             return heads
-        spans = zip(first.tolist(), last.tolist(), strict=True)
-        touching = ((run, other) for run, span in enumerate(spans) for other in range(*span))
-        return len(components(range(len(first)), touching))
+        # Each run is led back to such a head by its first neighbour, so only its further ones can join groups.
+        head = np.where(first < last, first, np.arange(len(first)))
+        while (head != (further := head[head])).any():
+            head = further
+        forks = np.flatnonzero(last - first > 1).tolist()
+        joins = ((head[run], head[other]) for run in forks for other in range(first[run] + 1, last[run]))
+        return len(components(np.flatnonzero(first >= last), joins))
 
     def reach(self, points: Floats, distance: int) -> bool:
         """Is there a pixel within `distance` columns and rows of each point?"""

@@ -57,7 +57,7 @@ class Labeller:
         views = move_each(frames, inverses)
         where, which = self.index.query(views)
         own = self.owners[which] == np.array([self.numbers[placement.shot.id] for _, placement in placed])[where]
-        where, which = np.unique(np.array([where[own], which[own]]), axis=1)
+        where, which = np.divmod(np.sort(where[own] * len(self.shapes) + which[own]), max(1, len(self.shapes)))
 
         # Only what is in view is moved: that is less work, and far from the view a perspective has no meaning.
         wider = move_each(shapely.box(*(regions + np.array([-1, -1, 1, 1]) * SURROUNDINGS).T), inverses)

@@ -3,13 +3,16 @@ import io
 import json
 import os
 import re
+import shutil
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import msgspec
+import numpy as np
 import pytest
 from monitoring import BARE_HEAD, SAFE, ColourModel, block, eventually, logged, monitor, photo_of, site  # noqa: F401
 from PIL import Image
@@ -198,6 +201,28 @@ def test_a_lost_alarm_is_logged_and_stays_known_after_the_repair(monitor, logged
     assert "(no_helmet) at 'gate' could not be recorded" in logged.text
     (client.service.folder / "screenshots").unlink()
     assert "could not be recorded" in client.status()["incidents"][0]["text"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows moves no folder that holds an open file")
+@pytest.mark.parametrize("restored", [False, True])
+def test_no_alarm_is_answered_into_records_that_are_no_longer_in_the_folder(monitor, tmp_path, restored):
+    client = monitor()
+    folder = client.service.folder
+    if restored:
+        shutil.copytree(folder.rename(tmp_path / "before"), folder)
+    else:
+        (folder / "alarms.sqlite").unlink()
+    assert "Alarms cannot be recorded" in client.status()["faults"][0]
+    assert client.post_image(BARE_HEAD).status == 503
+    assert client.alarms() == []
+
+
+def test_a_blank_image_is_answered_and_reported(monitor):
+    client = monitor()
+    client.post_image(SAFE)
+    assert client.status()["incidents"] == []
+    assert client.post_image(photos.encode(np.zeros((192, 256, 3), np.uint8))).json["violations"] == []
+    assert "An image from 'gate' is blank" in client.status()["incidents"][0]["text"]
 
 
 def test_a_model_that_fails_or_can_check_no_rule_is_reported(monitor):

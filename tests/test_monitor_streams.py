@@ -82,6 +82,22 @@ def test_a_stalled_stream_is_a_fault_and_ends_its_events(monitor, site, logged):
     eventually(lambda: len(client.alarms()) == 2 and client.device()["error"] is None)
 
 
+def test_a_blank_picture_is_a_fault_and_a_dim_one_is_none(monitor, site, logged, monkeypatch):
+    monkeypatch.setattr("powerdata.monitor.streams._STILL_BLANK", 0.1)
+    covered = np.random.default_rng(0).normal(14, 8, (480, 640, 3)).clip(0, 255).astype(np.uint8)
+    cv2.putText(covered, "2027-01-02 06:00:00 GATE", (8, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255, 255, 255), 2)
+    dim = photos.encode(photos.decode(photo_of(SAFE, size=(640, 480))) // 5)
+    showing = {"photo": dim}
+    client = monitor(**streaming(site({"/": camera_of(showing)}).url))
+    eventually(lambda: client.device()["seen"])
+    for blank in (covered, *(np.full_like(covered, colour) for colour in (0, 255, (90, 120, 160)))):
+        eventually(lambda: client.device()["error"] is None)
+        showing["photo"] = photos.encode(blank)
+        eventually(lambda: "The picture is blank" in (client.device()["error"] or ""))
+        showing["photo"] = dim
+    assert "The picture is blank" in logged.text
+
+
 def test_a_stream_that_the_model_does_not_get_to_is_a_fault(monitor, site, monkeypatch):
     monkeypatch.setattr("powerdata.monitor.streams._LONGEST_QUEUE", 0.5)
     client = monitor(**streaming(site({"/": camera_of({"photo": photo_of(SAFE)})}).url))

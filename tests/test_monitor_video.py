@@ -1,9 +1,11 @@
 import threading
 
+import cv2
+import numpy as np
 import pytest
-from monitoring import BARE_HEAD, SAFE, ScriptedModel, monitor, site, video_of  # noqa: F401
+from monitoring import BARE_HEAD, SAFE, SIZE, ScriptedModel, monitor, site, video_of  # noqa: F401
 
-from powerdata.synthetic import Situation
+from powerdata.synthetic import Situation, worksite
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +151,15 @@ def test_at_one_frame_a_second_a_violation_need_not_last_five(monitor, site, tmp
     server = site({"/": video_of(tmp_path / "a.avi", story, fps=1)})
     client = monitor(video_hosts=[server.host])
     assert [alarm["video_seconds"] for alarm in client.finish(client.post_video(server.url))["alarms"]] == [5]
+
+
+@pytest.mark.parametrize(("black", "reported"), [(3, []), (12, ["blank in 12 of 20 frames"])])
+def test_a_video_that_is_blank_for_longer_than_a_fade_is_reported(monitor, site, tmp_path, black, reported):
+    writer = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, SIZE)
+    scene = cv2.cvtColor(worksite(SAFE, size=SIZE).pixels, cv2.COLOR_RGB2BGR)
+    for frame in [scene] * (20 - black) + [np.zeros_like(scene)] * black:
+        writer.write(frame)
+    writer.release()
+    client = monitor(video_hosts=["127.0.0.1"])
+    assert client.finish(client.post_video(site({"/": (tmp_path / "a.avi").read_bytes()}).url))["state"] == "done"
+    assert [each["text"].partition(" is ")[2].partition(".")[0] for each in client.status()["incidents"]] == reported

@@ -15,6 +15,7 @@ from powerdata.training.task import Detection
 from powerdata.viewers.overlay import overlay, shrunk
 
 _SHOWN_SIDE = 1280
+_BLANK_GRID, _BLANK_LEVELS, _BLANK_SHARE = (64, 48), 6, 0.9
 _RED = (230, 20, 30)
 
 
@@ -28,6 +29,12 @@ class Sighting:
     small: Pixels
     detections: list[Detection]
     violations: list[Violation]
+
+    def is_blank(self) -> bool:
+        """Tell whether the picture is one flat colour, but for the sensor's noise and a burnt-in caption."""
+        cells = np.asarray(cv2.resize(self.small, _BLANK_GRID, interpolation=cv2.INTER_AREA)).reshape(-1, 3)
+        is_flat = np.abs(cells - np.median(cells, axis=0)).max(axis=1) <= _BLANK_LEVELS
+        return bool(is_flat.mean() >= _BLANK_SHARE)
 
     def drawn(self, classes: Sequence[str]) -> bytes:
         """Return a JPEG with the masks, and a red box around each violator that names the broken rules."""

@@ -1,5 +1,6 @@
 """The monitor's folder: the alarm records in SQLite, and their pictures."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Mapping, Sequence
@@ -86,6 +87,7 @@ class AlarmStore:
                 (marked / OUTPUT_MARK).touch()
             flush(folder)
             flush(folder.parent)
+            self._file = (folder / DATABASE).stat()
             self._opened = opened.pop_all()
 
     def close(self) -> None:
@@ -105,7 +107,7 @@ class AlarmStore:
                     trial.write_bytes(bytes(_TRIAL_BYTES))
                 finally:
                     trial.unlink(missing_ok=True)
-            # The open connection would not notice that its file is gone.
+            self._require_same_file()
             with closing(sqlite3.connect(f"{(self.folder / DATABASE).as_uri()}?mode=rw", 1, uri=True)) as database:
                 database.executescript("BEGIN IMMEDIATE; ROLLBACK")
 
@@ -114,6 +116,7 @@ class AlarmStore:
         insert = f"INSERT INTO alarms ({_COLUMNS}) VALUES ({', '.join(f':{name}' for name in Alarm.__struct_fields__)})"
         added = []
         with self._lock, self._database:
+            self._require_same_file()
             for alarm in alarms:
                 row = msgspec.to_builtins(alarm) | {
                     "id": None,
@@ -167,6 +170,11 @@ class AlarmStore:
             path.parent.mkdir(exist_ok=True)
             flush(self.folder)
         return path
+
+    def _require_same_file(self) -> None:
+        """The open connection would go on writing to a file that was deleted, or that a copy has replaced."""
+        if not os.path.samestat(self._file, (self.folder / DATABASE).stat()):
+            raise OSError(f"{DATABASE} was replaced, so the monitor must be restarted")
 
     def _is_new(self) -> bool:
         """Return whether the database is empty, and refuse one that is not ours to write."""

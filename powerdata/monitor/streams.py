@@ -18,7 +18,7 @@ from powerdata.monitor.schema import StreamState
 from powerdata.monitor.settings import is_file_stream
 from powerdata.monitor.store import AlarmStore, Played
 from powerdata.monitor.videos import require_whole, rgb_of
-from powerdata.monitor.watcher import Frame, Watcher
+from powerdata.monitor.watcher import CHECK_LENS, Frame, Watcher
 from powerdata.monitor.web import reason_of
 from powerdata.progress import notify
 
@@ -26,6 +26,8 @@ _POLL, _RETRY = 0.25, 1.0
 _OUTAGE = 4.0
 """Seconds without a frame, after which whoever is in the picture may be someone else."""
 _LONGEST_QUEUE = 10.0
+_STILL_BLANK = 2.0
+"""Seconds for which a blank frame counts, so that a picture at the limit, as at dusk, does not flicker into green."""
 
 
 class _Read(NamedTuple):
@@ -146,6 +148,7 @@ class Stream:
             self._fresh.notify()
 
     def _watch(self) -> None:
+        blank_until = 0.0
         while True:
             with self._fresh:
                 self._fresh.wait_for(lambda: self._unseen_since or self._closing.is_set())
@@ -153,8 +156,9 @@ class Stream:
                 return
             due = time.monotonic() + 1 / self._settings.frames_per_second
             try:
-                self._watcher.check_frame(self._device_id, self._take)
-                self._watching.update(None)
+                if self._watcher.check_frame(self._device_id, self._take).is_blank:
+                    blank_until = time.monotonic() + _STILL_BLANK
+                self._watching.update(f"The picture is blank. {CHECK_LENS}" if time.monotonic() < blank_until else None)
             except Exception as error:
                 # Whatever one frame does to the model or the disk, the next must still be watched.
                 self._watching.update(

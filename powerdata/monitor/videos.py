@@ -19,7 +19,7 @@ from powerdata.monitor.alarms import Origin
 from powerdata.monitor.events import EventTracker
 from powerdata.monitor.refusal import Refusal, past_limit, require_pixels
 from powerdata.monitor.schema import Job, Limits, VideoRequest
-from powerdata.monitor.watcher import Frame, Watcher
+from powerdata.monitor.watcher import CHECK_LENS, Frame, Watcher
 from powerdata.monitor.web import download
 from powerdata.progress import log
 from powerdata.shots import Pixels
@@ -81,20 +81,24 @@ class Videos:
             job.error = "The monitor failed on this video. Its log says why."
         self._release(job)
         if job.error:
-            video = f"The video {job.name!r}" if job.name else "A video"
-            self._watcher.incidents.add(f"{video} from {job.device_id!r} failed. {job.error}")
+            self._watcher.incidents.add(f"{_named(job)} failed. {job.error}")
         job.state = "failed" if job.error else "done"
 
     def _watch(self, job: Job) -> None:
-        events = EventTracker(self._watcher.settings.events)
+        events, blank = EventTracker(self._watcher.settings.events), 0
         with closing(self._frames(job)) as frames:
             for seconds, frame in frames:
                 if self._closing:
                     raise PowerdataError("The monitor was stopped. Send the video again.")
                 origin = Origin("video", job.name, round(seconds, 2))
                 take = partial(Frame, rgb_of(frame), seconds, events, origin)
-                job.alarms += self._watcher.check_frame(job.device_id, take)
+                checked = self._watcher.check_frame(job.device_id, take)
+                job.alarms += checked.alarms
+                blank += checked.is_blank
                 job.frames, job.seconds = job.frames + 1, round(seconds, 2)
+        # A fade or a passing lorry blanks a few frames.
+        if blank >= min(self._watcher.settings.events.end_frames, job.frames):
+            self._watcher.incidents.add(f"{_named(job)} is blank in {blank} of {job.frames} frames. {CHECK_LENS}")
         if job.frames < self._watcher.settings.events.start_frames:
             raise PowerdataError(
                 f"The video is too short to judge: {job.frames} of its frames were looked at, and a violation must "
@@ -107,6 +111,10 @@ class Videos:
     def _release(self, job: Job) -> None:
         (self._scratch / job.id).unlink(missing_ok=True)
         self._places.release()
+
+
+def _named(job: Job) -> str:
+    return f"The video {job.name!r} from {job.device_id!r}" if job.name else f"A video from {job.device_id!r}"
 
 
 def rgb_of(frame: cv2.typing.MatLike) -> Pixels:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from powerdata.training.predictor import Predictor
 
 _UNLISTED_DEVICES_SHOWN = 12
+CHECK_LENS = "Check the camera's lens, its light and its signal."
 _SUFFIXES = {"JPEG": ".jpg", "TIFF": ".tif"}
 
 
@@ -36,6 +37,13 @@ class Frame(NamedTuple):
     events: EventTracker
     origin: Origin
     played: Played | None = None
+
+
+class Checked(NamedTuple):
+    """What came of a frame. A blank one is judged like any other, since the model may see more than its levels tell."""
+
+    alarms: list[Alarm]
+    is_blank: bool
 
 
 class Watcher:
@@ -81,13 +89,15 @@ class Watcher:
         except Exception as error:
             self.incidents.add(f"An image from {device_id!r} could not be checked: {error!r}.")
             raise
+        if sighting.is_blank():
+            self.incidents.add(f"An image from {device_id!r} is blank. {CHECK_LENS}")
         broken = list(dict.fromkeys(violation.type for violation in sighting.violations))
         suffix = _SUFFIXES.get(photo.format, f".{photo.format.lower()}")
         alarms = self._alarms.sound(sighting, broken, Origin("image"), data, suffix) if broken else []
         detections, rules = list(map(_described, sighting.detections)), self.rules.active(device_id)
         return ImageAnswer(device_id, detections, sighting.violations, rules, [alarm.id for alarm in alarms])
 
-    def check_frame(self, device_id: str, take: Callable[[], Frame]) -> list[Alarm]:
+    def check_frame(self, device_id: str, take: Callable[[], Frame]) -> Checked:
         """Look at the next frame of a video or a stream, and raise the alarms of the events that it confirms.
 
         `take` is called only when the model is free, so that a stream gives its newest.
@@ -96,10 +106,10 @@ class Watcher:
         sighting = self._judge(device_id, frame.pixels, found)
         due = frame.events.advance(sighting.violations, frame.seconds, sighting.size)
         if not due:
-            return []
+            return Checked([], sighting.is_blank())
         alarms = self._alarms.sound(sighting, due, frame.origin, photos.encode(frame.pixels), ".jpg", frame.played)
         frame.events.raised()
-        return alarms
+        return Checked(alarms, sighting.is_blank())
 
     def _judge(self, device_id: str, pixels: Pixels, found: list[Detection]) -> Sighting:
         size = pixels.shape[1], pixels.shape[0]

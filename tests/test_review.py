@@ -58,7 +58,10 @@ def ended(psutil, processes):
 
 def test_a_sample_tagged_in_chromium_is_gone_from_the_next_build_even_after_a_kill(psutil, dataset, page, tmp_path):
     (tmp_path / "temp").mkdir()
-    with reviewing(dataset.root, "--no-browser", environment=os.environ | {"TMPDIR": str(tmp_path / "temp")}) as app:
+    browser = f'"{Path(sys.executable).as_posix()}" -c pass %s'
+    environment = os.environ | {"TMPDIR": str(tmp_path / "temp"), "BROWSER": browser}
+    with reviewing(dataset.root, environment=environment) as app:
+        assert list(dataset.root.glob("powerdata-state/review-*/review.html"))
         started = psutil.Process(app.process.pid).children(recursive=True)
         assert app.graphql("query { doNotTrack }") == {"doNotTrack": True}
         reviewer = Reviewer(page, app)
@@ -68,6 +71,7 @@ def test_a_sample_tagged_in_chromium_is_gone_from_the_next_build_even_after_a_ki
     assert kinds(dataset.root) == {(min(dataset.shots), "reject")}
     until(lambda: ended(psutil, started))
     assert not list((tmp_path / "temp").glob("powerdata-*"))
+    assert not list(dataset.root.glob("powerdata-state/review-*"))
     assert built_shots(dataset.root) == dataset.shots.keys() - {min(dataset.shots)}
 
 

@@ -97,6 +97,28 @@ def test_an_opened_shot_that_the_app_does_not_name_tags_no_other(app, dataset):
     assert kinds(dataset.root) == set()
 
 
+def test_a_tag_in_an_opened_shot_does_not_go_to_those_selected_behind_it(app, dataset, page):
+    reviewer = Reviewer(page, app)
+    reviewer.select(0)
+    reviewer.samples.nth(2).click()
+    reviewer.tag("reject", OPENED)
+    assert kinds(dataset.root) == set()
+    assert reviewer.sees("Nothing was stored. Other samples are selected", "alert")
+
+
+def test_a_narrow_page_gives_its_width_to_the_pictures_and_shows_the_verdict(app, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    reviewer = Reviewer(page, app)
+    page.reload()
+    reviewer.samples.first.click()
+    assert page.locator("[data-cy=fo-grid]").bounding_box()["x"] < 30
+    reviewer.tag("reject", OPENED)
+    verdict = page.locator(f"{OPENED} [data-cy=verdict-field]", has_text="reject").bounding_box()
+    picture = page.locator(f"{OPENED} [data-cy=looker]").bounding_box()
+    assert min(picture["width"], picture["height"]) > 300
+    assert picture["y"] + picture["height"] < verdict["y"] < 800 - verdict["height"]
+
+
 def test_what_cannot_be_stored_is_not_offered(app, page):
     reviewer = Reviewer(page, app)
     reviewer.select(0)
@@ -187,7 +209,7 @@ def test_neither_port_answers_without_the_secret(app, dataset, psutil):
 def test_the_secrets_are_in_no_command_line_and_no_file_that_others_can_read(app, dataset, psutil, page):
     noted = dataset.root.parent / "opened"
     until(lambda: noted.exists() and noted.read_text())
-    assert noted.read_text().startswith("file:")
+    assert noted.read_text().startswith((dataset.root / "powerdata-state").as_uri())
     lines = [process.cmdline() for process in psutil.Process(app.process.pid).children(recursive=True)]
     (key,) = [Path(line[line.index("--keyFile") + 1]) for line in lines if "--keyFile" in line]
     for file in (key, Path(urllib.parse.unquote(noted.read_text().removeprefix("file://")))):

@@ -11,7 +11,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -47,6 +47,8 @@ class Message(msgspec.Struct):
 
     kind: Literal["url", "notice", "error"]
     text: str
+    page: str = ""
+    """With a `url`: the address of a private file that leads there, if one was asked for."""
 
 
 def review(
@@ -70,10 +72,8 @@ def review(
     if merge is not None:
         unmatched = merge_verdicts(opened, Path(merge))
         return msgspec.structs.replace(_outcome(opened), unmatched=unmatched)
-    with suppress(KeyboardInterrupt), _app(opened.root, tiles, port) as (url, process), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), _app(opened.root, tiles, port, browser) as (url, process):
         notify(f"The App is at {url}\nTag samples `reject` or `relabel`; each tag is saved at once. Ctrl+C ends this.")
-        if browser:
-            stack.enter_context(_browser_at(url))
         if while_open:
             while_open(url)
         while not while_open and process.poll() is None:
@@ -82,17 +82,6 @@ def review(
     with suppress(Busy):
         opened = open_dataset(opened.root)
     return _outcome(opened)
-
-
-@contextmanager
-def _browser_at(url: str) -> Iterator[None]:
-    """Send the web browser to `url` by way of a private file, since every account can read its command line."""
-    with tempfile.TemporaryDirectory(prefix="powerdata-review-", ignore_cleanup_errors=True) as folder:
-        page = Path(folder, "review.html")
-        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={url}">')
-        # A text-mode browser would not return before it is closed.
-        threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
-        yield
 
 
 def _outcome(dataset: Dataset) -> Reviewed:
@@ -105,7 +94,7 @@ def _outcome(dataset: Dataset) -> Reviewed:
 
 
 @contextmanager
-def _app(root: Path, tiles: bool, port: int | None) -> Iterator[tuple[str, "Popen[bytes]"]]:
+def _app(root: Path, tiles: bool, port: int | None, browser: bool) -> Iterator[tuple[str, "Popen[bytes]"]]:
     if find_spec("fiftyone") is None:
         raise missing_extra("review")
     find_mongod()
@@ -117,6 +106,7 @@ def _app(root: Path, tiles: bool, port: int | None) -> Iterator[tuple[str, "Pope
     said: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
     with tempfile.TemporaryFile() as log:
         arguments = [str(root.resolve()), "tiles" if tiles else "shots", "" if port is None else str(port)]
+        arguments.append("browser" if browser else "")
         process = module_process("powerdata.viewers.fiftyone.server", *arguments, stdout=PIPE, stderr=log)
         assert process.stdin and process.stdout
         listener = threading.Thread(target=_listen, args=(process.stdout, said), daemon=True)
@@ -125,6 +115,9 @@ def _app(root: Path, tiles: bool, port: int | None) -> Iterator[tuple[str, "Pope
             message = said.get()
             if message and message.kind == "url":
                 with suppress(KeyboardInterrupt):
+                    if message.page:
+                        # A text-mode browser would not return before it is closed.
+                        threading.Thread(target=webbrowser.open, args=(message.page,), daemon=True).start()
                     yield message.text, process
                 message = None
         finally:

@@ -20,10 +20,10 @@
 
   const press = (selector) => document.querySelector(selector)?.dispatchEvent(new MouseEvent("click", { bubbles: true }));
 
-  let cramped = innerWidth < 700;
+  // On a narrow screen the grid's sidebar leaves no room for the pictures, nor for the button that hides it.
+  if (innerWidth < 700) localStorage.setItem("sidebarVisible-modal-false", "false");
+
   new MutationObserver(() => {
-    // On a narrow screen the sidebar leaves no room for the pictures, nor for the button that hides it.
-    if (cramped && press("[data-cy=action-toggle-sidebar]") !== undefined) cramped = false;
     // In an opened sample the tagger starts on its labels, and the verdict is folded up to a count.
     if (document.querySelector("[data-cy=label-tag-input]")) press("[data-cy=tagger-switch-sample]");
     press("#modal [data-cy=verdict-field] [data-testid=KeyboardArrowDownIcon]");
@@ -52,7 +52,8 @@
     if (target !== `${location.origin}${base}/tag`) return send(target, options);
     say(refusals, []);
     tagging = true;
-    const answer = await send(target, options).catch(() => new Response(ENDED, { status: 503 }));
+    const body = JSON.stringify({ ...JSON.parse(options.body), opened: new URL(location).searchParams.get("id") });
+    const answer = await send(target, { ...options, body }).catch(() => new Response(ENDED, { status: 503 }));
     const text = await answer.text();
     tagging = false;
     if (answer.ok) {

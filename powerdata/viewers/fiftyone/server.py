@@ -9,16 +9,18 @@ import secrets
 import signal
 import socket
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from powerdata.errors import PowerdataError
+from powerdata.files import STATE_FOLDER
 from powerdata.pipeline.dataset import reading_dataset
 from powerdata.progress import log
 from powerdata.viewers.fiftyone import mongo
@@ -99,6 +101,18 @@ def _start_app(listener: socket.socket, site: Any) -> tuple[str, threading.Threa
     return f"http://{LOOPBACK}:{port}{site.home}", thread
 
 
+@contextmanager
+def _page_leading_to(url: str, root: Path) -> Iterator[str]:
+    """Yield the address of a private file that sends a browser to `url`, since every account can read its command line.
+
+    It lies in the dataset, because a browser that is a Snap cannot see the system's temporary folder.
+    """
+    with tempfile.TemporaryDirectory(prefix="review-", dir=root / STATE_FOLDER, ignore_cleanup_errors=True) as folder:
+        page = Path(folder, "review.html")
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={url}">')
+        yield page.as_uri()
+
+
 def _keep_in_step(keeper: TagKeeper, released: threading.Event, app: threading.Thread) -> None:
     """Sync until released: each second, or less often where looking at all the sources is slow."""
     took = 0.0
@@ -110,7 +124,7 @@ def _keep_in_step(keeper: TagKeeper, released: threading.Event, app: threading.T
         took = time.monotonic() - start
 
 
-def _serve(root: Path, tiles: bool, port: int | None, channel: Channel) -> None:
+def _serve(root: Path, tiles: bool, port: int | None, browser: bool, channel: Channel) -> None:
     ready, released = threading.Event(), threading.Event()
     # A shell's background job inherits an ignored SIGINT, which would leave `interrupt_main` without effect.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -129,18 +143,19 @@ def _serve(root: Path, tiles: bool, port: int | None, channel: Channel) -> None:
         keeper.sync()
         url, app = _start_app(listener, Site(samples.name, media, keeper))
         ready.set()
-        channel.send(Message("url", url))
-        _keep_in_step(keeper, released, app)
+        with _page_leading_to(url, root) if browser else nullcontext("") as page:
+            channel.send(Message("url", url, page))
+            _keep_in_step(keeper, released, app)
 
 
-def main(root: str, kind: str, port: str) -> None:
+def main(root: str, kind: str, port: str, browser: str) -> None:
     channel = Channel()
     log.addHandler(channel)
     log.setLevel(logging.INFO)
     code = 0
     try:
         with suppress(KeyboardInterrupt):
-            _serve(Path(root), kind == "tiles", int(port) if port else None, channel)
+            _serve(Path(root), kind == "tiles", int(port) if port else None, bool(browser), channel)
     except (PowerdataError, OSError) as error:
         channel.send(Message("error", str(error)))
     except Exception:

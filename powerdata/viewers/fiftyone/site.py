@@ -110,6 +110,9 @@ class Site:
         if asked.get("modal") and not asked.get("sample_ids"):
             # While some of its labels are hidden the App does not name the opened sample, and would tag them all.
             raise PowerdataError("Show the hidden labels first.")
+        if asked.get("modal") and asked.get("opened") not in (None, *asked["sample_ids"]):
+            # Even in an opened sample, the App tags those that are selected in the grid behind it.
+            raise PowerdataError("Other samples are selected, and not this one. Close it and clear the selection.")
         view = await their_tags.get_tag_view(
             self.name,
             stages=asked.get("view"),

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from browser import page  # noqa: F401
+from reviewing import add_shape
 
 import powerdata
 from powerdata import photos
@@ -191,3 +192,17 @@ def test_every_figure_and_name_is_readable_on_a_phone(page, tmp_path):
     assert page.locator("th, td").evaluate_all("cells => cells.every(c => c.getBoundingClientRect().right <= 360)")
     assert page.locator("#classes td[data-name=test]:visible").all_inner_texts() == ["1", "1"]
     assert page.locator("#classes tbody th").last.bounding_box()["height"] < 30
+
+
+def test_a_class_name_that_is_wider_than_a_phone_breaks_between_its_words(tmp_path, page):
+    (photo,) = write_aerial(tmp_path / "photos", 1, size=(400, 240), frames=1)
+    name = "suspension_insulator_string_<b>_composite"
+    add_shape(photo, {"label": name, "points": [[5, 5], [60, 60]], "shape_type": "rectangle"})
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto(powerdata.report(tmp_path / "photos", output=tmp_path / "report.html").report.as_uri())
+    lines_of_each_word = """cell => [...cell.childNodes].filter(node => node.data?.trim()).map(node => {
+        const range = new Range();
+        range.selectNode(node);
+        return range.getClientRects().length;
+    })"""
+    assert set(page.locator("#classes tbody th", has_text=name).evaluate(lines_of_each_word)) == {1}

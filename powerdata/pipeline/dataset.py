@@ -156,8 +156,8 @@ class Dataset:
         """Return the file at a path in the dataset, if it has the `expected` digest."""
         path = self.root / on_disk(name)
         if not path.is_file() or digest(data := path.read_bytes()) != expected:
-            state = "damaged or was changed" if path.is_file() else "missing"
-            raise PowerdataError(f"{path}: the file is {state}.\nRun `powerdata build` to write it again.")
+            state, verb = ("damaged or was changed", "Delete it and run") if path.is_file() else ("missing", "Run")
+            raise PowerdataError(f"{path}: the file is {state}.\n{verb} `powerdata build` to write it again.")
         return data
 
     @cached_property

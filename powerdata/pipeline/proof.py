@@ -27,7 +27,9 @@ from powerdata.pipeline.split import leaks_of
 from powerdata.pipeline.workers import Workers
 from powerdata.shots import digest
 
-_REWRITE = "Run `powerdata build`, which writes it again. Make corrections in the sources."
+_REWRITE = (
+    "Delete it if it is there, and run `powerdata build`, which writes it again. Make corrections in the sources."
+)
 
 
 class _Item(NamedTuple):

@@ -37,6 +37,7 @@ _CELLS = 5
 _LEAST_SIDE = 6
 _SAME_GREY = 5.0
 _NEAR = 0.3
+_ROUGH_CORRELATION = 0.4
 _SLACK = 1.2
 _UNRIVALLED = 0.4
 _FEW = 200
@@ -90,7 +91,9 @@ def _neighbours(tiles: Sequence[Features], axis: int) -> Iterator[tuple[int, int
         scale = tiles[b].size[axis] / tiles[a].size[axis]
         if fit(a, b) and 0.2 < scale < 5:
             strip = cv2.resize(pictures[b], None, fx=scale, fy=1)[:, : min(_STRIP, THUMBNAIL - x - 1)]
-            if _lies_at(strip, pictures[a], x, 0):
+            # Aligning costs ten times as much as this first look, which most strangers fail.
+            roughly = likeness(strip, pictures[a][:, x : x + strip.shape[1]])[0] >= _ROUGH_CORRELATION
+            if roughly and _lies_at(strip, pictures[a], x, 0):
                 yield a, b, round(x / THUMBNAIL, 3)
 
 

@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
-from powerdata.geometry.repair import polygons_in
+from powerdata.geometry.repair import polygon_of, polygons_in
 from powerdata.shots import Floats, Geometries, Pixels
 
 Rings = list[list[float]]
@@ -40,6 +40,16 @@ def rings_of_each(geometries: Geometries, decimals: int | None = None) -> list[R
     spans = pairwise([0, *(2 * shapely.get_num_coordinates(geometries[simple])).cumsum().tolist()])
     together = ([flat[start : end - 2]] for start, end in spans)
     return [next(together) if one else rings_of(g, decimals) for g, one in zip(geometries, simple, strict=True)]
+
+
+def enclosed_by(rings: Rings) -> shapely.Geometry:
+    """Return the valid shape that an annotation's rings enclose, which undoes `rings_of`.
+
+    >>> enclosed_by([[0, 0, 4, 0, 4, 2, 0, 2], [5, 0, 6, 0, 6, 1, 5, 1]]).area
+    9.0
+    """
+    parts = [polygon_of(np.reshape(ring, (-1, 2)))[0] for ring in rings]
+    return parts[0] if len(parts) == 1 else shapely.union_all(parts)
 
 
 def rle_of(rings: Rings, height: int, width: int) -> Rle:

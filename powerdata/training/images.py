@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import shapely
-
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.formats.coco_types import CocoImage
-from powerdata.geometry.raster import Rings
-from powerdata.geometry.repair import polygon_of
+from powerdata.geometry.raster import Rings, enclosed_by
 from powerdata.photos import decode
 from powerdata.pipeline.labelling import Drawn, Labeller
 from powerdata.pipeline.plan import Sample, Size
@@ -32,8 +29,7 @@ def damaged_image(path: Path) -> PowerdataError:
 
 def shape_from(label: str, rings: Rings, crowd: bool) -> Shape:
     """Return the shape that an annotation's rings enclose."""
-    parts = [polygon_of(list(zip(ring[::2], ring[1::2], strict=True)))[0] for ring in rings]
-    return Shape(label, (parts[0] if len(parts) == 1 else shapely.union_all(parts)).wkb, crowd)
+    return Shape(label, enclosed_by(rings).wkb, crowd)
 
 
 def as_shot(name: str, size: Size, shapes: Iterable[Shape]) -> Shot:

@@ -14,7 +14,7 @@ import simplejpeg
 from powerdata.curate.suspects import Suspect
 from powerdata.errors import PowerdataError
 from powerdata.files import on_disk
-from powerdata.geometry.repair import polygon_of
+from powerdata.geometry.raster import enclosed_by
 from powerdata.photos import read_photo
 from powerdata.pipeline.dataset import Dataset
 from powerdata.pipeline.state import Image
@@ -76,8 +76,7 @@ def augmented_pictures(dataset: Dataset, images: Sequence[Image]) -> Iterator[Pi
 
 def _shape(label: str, stored: bytes) -> Shape:
     annotation = msgspec.json.decode(b"{" + stored)
-    parts = [polygon_of(np.reshape(ring, (-1, 2)))[0] for ring in annotation["segmentation"]]
-    return Shape(label, shapely.union_all(parts).wkb, bool(annotation["iscrowd"]))
+    return Shape(label, enclosed_by(annotation["segmentation"]).wkb, bool(annotation["iscrowd"]))
 
 
 def _shot_picture(

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from . import building, checking, curation, demo, labelling, models, picking, releases, review, serve
+from . import building, checking, curation, demo, labelling, models, picking, releases, review, serve, validating
 
 
 class Powerdata(click.Group):
@@ -80,6 +80,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
 
 
-for module in (demo, building, checking, releases, curation, picking, labelling, review, models, serve):
+for module in (demo, building, checking, releases, curation, picking, labelling, review, models, validating, serve):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -1,4 +1,4 @@
-"""The commands of the reference models: train, eval, predict and validate."""
+"""The commands of the reference models: train, eval and predict."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def train(dataset: Path | None, as_json: bool, **options: Any) -> None:
     result = powerdata.train(dataset, **options)
     if as_json:
         return show_json(result)
-    names = _columns(result.model, result.mean)
+    names = score_columns(result.model, result.mean)
     rows = [[run.run, run.steps, f"{run.seconds:.0f}", *score_cells(names, run.validation)] for run in result.runs]
     if len(rows) > 1:
         rows.append(["mean", "", "", *score_cells(names, result.mean, result.deviation)])
@@ -70,7 +70,7 @@ def evaluate(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     if as_json:
         return show_json(result.flat())
     rows = [row for run in result.runs for row in (*(run.folds if len(result.runs) == 1 else ()), run)]
-    names = list(dict.fromkeys(name for row in rows for name in _columns(row.model, row.scores)))
+    names = list(dict.fromkeys(name for row in rows for name in score_columns(row.model, row.scores)))
     header = ["run", "model", "list", "fingerprint", "shots", *names, *COUNTS, "parameters", "ms"]
     show_table(header, [_row(row, names) for row in rows], left=4)
     for run in result.runs:
@@ -110,43 +110,7 @@ def predict(run: Path, paths: tuple[Path, ...], as_json: bool, **options: Any) -
     return None
 
 
-@click.command(cls=LazyCommand, table="tasks.run_record:VALIDATE")
-@paths_argument
-@click.option("-o", "--output", metavar="DATASET", type=PATH, help="Where sources are built.  [default: ./dataset]")
-@click.option("--top", type=click.IntRange(min=0), default=20, show_default=True, help="Suspects to print.")
-@model_option
-@device_option
-@json_option
-def validate(paths: tuple[Path, ...], top: int, as_json: bool, **options: Any) -> None:
-    """Check a dataset, see whether a model can learn it, and rank the labels that look wrong.
-
-    Without --minutes, --epochs or --steps this takes 5 minutes.
-    """
-    from powerdata.store.suspects import shortlist
-
-    result = powerdata.validate(*paths, **options)
-    if as_json:
-        return show_json(result.flat())
-    names = _columns(result.model, result.scores)
-    click.echo(f"{result.model} on the {len(result.suspects):,} shots, each half scored by a model of the other half:")
-    show_table(["steps", *names], [[result.steps, *score_cells(names, result.scores, result.deviation)]], left=0)
-    if suspects := shortlist(result.suspects, top):
-        click.echo("\nLook at these labels first. `powerdata report` and `powerdata review` show them.")
-        rows = [[each.shot, each.kind, _place(each.where), f"{each.score:.2f}", each.reason] for each in suspects]
-        show_table(["shot", "label", "where", "score", "why"], rows, left=5)
-    elif top and not result.unjudged:
-        click.echo("\nNo shot's labels disagree much with the model.")
-    if result.unjudged:
-        click.echo(f"\nThe model learnt too little, so it cannot judge {result.unjudged:,} of the shots.")
-        click.echo("Give it more time with --minutes, or label more shots.")
-    return None
-
-
-def _place(box: tuple[int, int, int, int] | None) -> str:
-    return f"{box[2]}x{box[3]} at {box[0]},{box[1]}" if box else ""
-
-
-def _columns(model: str, scores: Scores) -> list[str]:
+def score_columns(model: str, scores: Scores) -> list[str]:
     from powerdata.tasks.base import task_of
 
     return [name for name in task_of(model).columns if name in scores]
@@ -177,4 +141,4 @@ def _show_classes(run: RunScores) -> None:
         show_table([str(run.run), "all", *run.per_class], list(zip(names, *columns, strict=True)))
 
 
-COMMANDS = [train, evaluate, score, predict, validate]
+COMMANDS = [train, evaluate, score, predict]

@@ -18,7 +18,6 @@ from powerdata.formats.coco_types import Coco
 from powerdata.geometry.trace import trace
 from powerdata.loaders.images import whole_shots
 from powerdata.loaders.masks import LineDataset
-from powerdata.metrics.line_errors import line_label_error
 from powerdata.metrics.lines import count_pixels
 from powerdata.metrics.matches import Frame
 from powerdata.metrics.types import Scored
@@ -27,6 +26,7 @@ from powerdata.models.lines.losses import LOSSES
 from powerdata.models.registry import DEFAULT_MODELS, MODELS
 from powerdata.photos import encode_mask
 from powerdata.scoring.compare import compare_mask, total
+from powerdata.scoring.doubts.judge import judge_lines
 from powerdata.scoring.drawing import draw_whole
 from powerdata.shots import Detection, Pixels, Probabilities
 from powerdata.store.dataset import Dataset
@@ -59,7 +59,7 @@ class LinePredictor(Predictor):
             mask = _mask(probabilities)
             shots.append(compare_mask(frame, count_pixels(mask, target, valid_mask), mask, valid_mask, labels, lines))
             if find_label_errors:
-                label_errors[name] = line_label_error(probabilities, target, valid_mask, frame.photo_size)
+                label_errors[name] = judge_lines(dataset, shot, pixels, target, valid_mask, probabilities)
         return replace(total(shots, self.classes), label_errors=label_errors)
 
     @contextmanager

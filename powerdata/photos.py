@@ -118,6 +118,15 @@ def decode(data: bytes, photo: Photo | None = None, order: Order = "RGB") -> Pix
         return np.array(np.asarray(upright.convert("RGB"))[..., :: 1 if order == "RGB" else -1], order="C")
 
 
+def require_intact(data: bytes, photo: Photo) -> None:
+    """Raise what `decode` would. Of a JPEG every block is read, and only its mean grey is worked out."""
+    if photo.format == "JPEG":
+        with suppress(ValueError):
+            simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, min_factor=8)
+            return
+    decode(data, photo)
+
+
 def read_photo(path: Path) -> Pixels:
     """Return the upright RGB pixels of a file, or raise an error that names it."""
     try:
@@ -141,15 +150,20 @@ def encode_mask(mask: Pixels) -> bytes:
     return encode_labels(np.negative((mask != 0).view(np.uint8)))
 
 
-def encode_labels(values: Pixels) -> bytes:
-    """Encode long runs of few values as an 8-bit grey PNG. OpenCV takes six times as long."""
+def encode_labels(values: Pixels, palette: bytes = b"") -> bytes:
+    """Encode long runs of few values as an 8-bit PNG, grey or with an RGB `palette`. OpenCV takes six times as long."""
     height, width = values.shape
     # Each row starts with its filter type, 0 for none.
     rows = np.zeros((height, 1 + width), np.uint8)
     rows[:, 1:] = values
     packer = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
-    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    chunks = (header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND")
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3 if palette else 0, 0, 0, 0)
+    chunks = (
+        header,
+        *[b"PLTE" + palette] * bool(palette),
+        b"IDAT" + packer.compress(rows.data) + packer.flush(),
+        b"IEND",
+    )
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(_png_chunk, chunks))
 
 
@@ -165,6 +179,9 @@ def marked(data: bytes, made: Made) -> bytes:
 
 def is_plain_rgb(data: bytes) -> bool:
     """Is this a JPEG or PNG that every loader reads as three channels of 8 bits?"""
+    with suppress(ValueError, LookupError):
+        # Pillow takes ten times as long over a JPEG's header.
+        return simplejpeg.decode_jpeg_header(data)[2] in ("YCbCr", "RGB")
     with opened(data) as image:
         plain_png = image.format == "PNG" and not _has_deep_colour(image, data) and "transparency" not in image.info
         return image.mode == "RGB" and (plain_png or image.format in ("JPEG", "MPO"))

@@ -1,4 +1,8 @@
-"""Computes and loads the features of a dataset's photos."""
+"""Computes and loads the features of a dataset's photos.
+
+Describing a small photo costs more than the rest of `convert`. While the dataset's image is that photo's very file, its
+stored features may be empty, and whoever needs them works them out from the image.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,8 +12,9 @@ from typing import TypeVar
 
 from powerdata import photos
 from powerdata.errors import PowerdataError, Unreadable
+from powerdata.files import on_disk
 from powerdata.parallel import Workers
-from powerdata.shots import Pixels, Shot, digest_of
+from powerdata.shots import Pixels, Shot, digest, digest_of
 from powerdata.similarity.features import VERSION, decode_features, extract_features, from_version_1
 from powerdata.similarity.overlaps import Overlap, find_overlaps
 from powerdata.similarity.signatures import signature_of
@@ -21,11 +26,34 @@ T = TypeVar("T")
 
 
 def stored_features(root: Path) -> dict[str, bytes]:
-    """Return the features of a dataset's photos, by digest."""
+    """Return the features of a dataset's photos by digest, with those that were put off. This needs no sources."""
+    features = load_features(root)
+    with Workers() as workers:
+        return features | features_put_off(root, features, workers)
+
+
+def load_features(root: Path) -> dict[str, bytes]:
+    """Return the features of a dataset's photos by digest, as they are on disk. Those that were put off are empty."""
     version, features = state.load(root, state.FEATURES, tuple[int, dict[str, bytes]]) or (VERSION, {})
     if version == 1:
         return {photo: from_version_1(stored) for photo, stored in features.items()}
     return features if version == VERSION else {}
+
+
+def features_put_off(root: Path, features: Mapping[str, bytes], workers: Workers) -> dict[str, bytes]:
+    """Return the features that are empty in `features`, from the dataset's copies of those photos."""
+    jobs = {} if all(features.values()) else state.load(root, state.IMAGES, state.Images) or {}
+    copies = {i.digest: i.name for images in jobs.values() for i in images if features.get(i.digest) == b""}
+    found = workers.map(partial(_of_copy, root / "images"), list(copies.items()), "Describing photos")
+    return dict(zip(copies, found, strict=True))
+
+
+def _of_copy(folder: Path, copy: tuple[str, str]) -> bytes:
+    """Return the features of an image, given by its digest and its name, or nothing if it is gone or was changed."""
+    with suppress(OSError, Unreadable):
+        if digest(data := (folder / on_disk(copy[1])).read_bytes()) == copy[0]:
+            return extract_features(photos.decode(data))
+    return b""
 
 
 def stored_signatures(root: Path) -> dict[str, str]:
@@ -71,7 +99,7 @@ def current_overlaps(dataset: Dataset, workers: Workers) -> list[Overlap]:
     digests = {shot.photo.digest for shot in shots}
     if dataset.catalog.overlaps_hash == overlaps_hash(digests, True):
         return dataset.overlaps
-    features = stored_features(dataset.root)
+    features = load_features(dataset.root)
     features |= features_from_dataset(dataset, without_features(shots, features))
     return find_overlaps({photo: features.get(photo, b"") for photo in digests}, workers.map)
 

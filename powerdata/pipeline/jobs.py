@@ -14,7 +14,7 @@ from powerdata.errors import PowerdataError, Unreadable
 from powerdata.files import as_text, on_disk
 from powerdata.geometry.raster import Rle, mask_of, rle_of
 from powerdata.pipeline.splicing import can_splice, spliced_tiles
-from powerdata.shots import Order, Pixels, Shot, digest, file_digest
+from powerdata.shots import Order, Photo, Pixels, Shot, digest, file_digest
 from powerdata.similarity.features import extract_features
 from powerdata.sources.source import photo_bytes
 from powerdata.store.state import Image, files_of_images, mask_name
@@ -26,6 +26,9 @@ from powerdata.transforms.shapes import NumberedShapes, ShapeTransformer
 
 VERSION = 2
 """Raise this when a job would write other bytes: the next build then redraws what an earlier version drew."""
+
+_SMALL = 10**6
+"""With more pixels, a photo's features cost less than decoding it again for them would."""
 
 
 class JobInput(Struct, frozen=True):
@@ -45,6 +48,8 @@ class RenderJob(Struct, frozen=True):
     encoding: str | None
     augmenting: Augmenting | None = None
     """None for the job that writes a shot's unaugmented images."""
+    features_can_wait: bool = False
+    """A small photo whose image is its very file is then only checked, and not described."""
 
     @property
     def has_sources(self) -> bool:
@@ -69,6 +74,9 @@ def run_job(folder: str, job: RenderJob) -> JobResult:
     for given in job.inputs:
         try:
             data = photo_bytes(given.shot, given.file, job.encoding)
+            if job.features_can_wait and _is_small_copy(given.shot.photo, data):
+                photos.require_intact(data, given.shot.photo)
+                continue
             full = photos.decode(data, given.shot.photo, order)
         except Unreadable as error:
             if job.augmenting or error.code == "cannot-open":
@@ -144,6 +152,10 @@ def _samples(job: RenderJob) -> Iterator[Sample]:
 
 def _is_unchanged(sample: Sample, data: bytes) -> bool:
     return sample.is_whole_shot and sample.placements[0].shot.photo.orientation == 1 and photos.is_plain_rgb(data)
+
+
+def _is_small_copy(photo: Photo, data: bytes) -> bool:
+    return photo.width * photo.height <= _SMALL and photo.orientation == 1 and photos.is_plain_rgb(data)
 
 
 def _written(

@@ -19,7 +19,7 @@ from powerdata.pipeline.missing_sources import (
 from powerdata.pipeline.render_cache import RenderCache
 from powerdata.pipeline.schedule import augmenting_jobs, base_job
 from powerdata.pipeline.selection import options_in_force, select
-from powerdata.shots import Shot
+from powerdata.shots import Shot, digest_of
 from powerdata.similarity.overlaps import find_overlaps
 from powerdata.sources.cache import CacheContents, ReadCache
 from powerdata.sources.classes import Classes
@@ -37,9 +37,10 @@ from powerdata.store.dataset import Dataset
 from powerdata.store.features import (
     features_from_dataset,
     features_from_files,
+    features_put_off,
+    load_features,
     overlaps_hash,
     signatures_of,
-    stored_features,
     without_features,
 )
 from powerdata.store.filenames import file_stems
@@ -154,7 +155,9 @@ class BuildRun:
         was, now = ({shot.photo.digest for shot in shots} for shots in (before, self.shots.values()))
         succession = self.old.succession
         if was != now or self.old.overlaps_hash != self._comparison():
-            if not self._get_features():
+            # Whether a photo has come back, or was only saved again, is told by its features.
+            none_gone = was <= now and not succession.gone and not self.adoption
+            if not self._get_features(can_wait=none_gone and self._only_copies()):
                 return False
             if self.adoption:
                 succession, was = self.adoption.succession(now, self.features), now & self.adoption.by_photo.keys()
@@ -166,12 +169,20 @@ class BuildRun:
             self._curate()
         return True
 
-    def _get_features(self) -> bool:
+    def _only_copies(self) -> bool:
+        """Is the dataset unsplit, with every shot in it whole?"""
+        return not (self.recipe.splitting or self.recipe.framing) and len(self.active_jobs) == len(self.shots)
+
+    def _get_features(self, can_wait: bool) -> bool:
         """A shot that is in is described as its images are written, to decode it once. False if one is damaged."""
         features = self.features
-        wanted = without_features(self.shots.values(), features)
+        if not can_wait:
+            features |= features_put_off(self.parent, features, self.workers)
+        due = (shot for shot in self.shots.values() if not (can_wait and features.get(shot.photo.digest) == b""))
+        wanted = without_features(due, features)
         files = {shot: file for shot in wanted if (file := self.source_set.file_of(shot))}
         jobs = [self.active_jobs[shot.id] for shot in files if shot.id in self.active_jobs]
+        jobs = [structs.replace(job, features_can_wait=can_wait) for job in jobs]
         ratio = (self.recipe.splitting or Splitting()).ratio
         results = self._render_base(jobs, ratio[0] / sum(ratio))
         for job, result in zip(jobs, results, strict=True):
@@ -180,8 +191,9 @@ class BuildRun:
                 self.new.damaged = self.new.damaged | {photo: result.problem}
             else:
                 features[photo] = result.features or b""
-        left_out = {shot: file for shot, file in files.items() if shot.id not in self.active_jobs}
-        features |= features_from_files(left_out, self.recipe.reading.encoding, self.workers)
+        # These are the shots that are left out, and those whose images an interrupted `convert` wrote.
+        rest = {shot: file for shot, file in files.items() if not (can_wait or features.get(shot.photo.digest))}
+        features |= features_from_files(rest, self.recipe.reading.encoding, self.workers)
         if sourceless := [shot for shot in wanted if shot not in files]:
             dataset = Dataset(self.parent, self.stored, self.old)
             features |= features_from_dataset(dataset, sourceless)
@@ -190,14 +202,16 @@ class BuildRun:
     @cached_property
     def features(self) -> dict[str, bytes]:
         """The features of each photo by its digest. They are large, so only a build that needs them loads them."""
-        return stored_features(self.parent)
+        return load_features(self.parent)
 
     @property
     def photos(self) -> set[str]:
         return {self.shots[name].photo.digest for name in self.active_jobs}
 
     def _comparison(self) -> str:
-        return overlaps_hash(self.photos, self.recipe.splitting is not None)
+        compared = overlaps_hash(self.photos, self.recipe.splitting is not None)
+        # It changes when the copies go, so that features which were put off are made while they are still there.
+        return digest_of(compared) if self._only_copies() else compared
 
     def _split(self, reshuffle: bool) -> None:
         """Assign the shots that are in to splits and folds, and leave out any that would leak."""

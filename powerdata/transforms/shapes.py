@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from powerdata.geometry.hairlines import STURDY_SCALE, SURROUNDINGS, fragile_parts, on_pixel_edges, whole_rings
-from powerdata.geometry.raster import Rings, rings_of_each
+from powerdata.geometry.raster import Rings, rings_of, rings_of_each
 from powerdata.geometry.repair import clip, nearby
 from powerdata.geometry.transform import is_shift, least_scales, move, move_each
 from powerdata.shots import Floats, Geometries, Shape, Shot
@@ -47,10 +47,17 @@ class ShapeTransformer:
         self.shots = [UnpackedShot(shot) if isinstance(shot, Shot) else shot for shot in shots]
         self.shapes = [shape for each in self.shots for shape in each.shot.shapes]
         self.numbers = {each.shot.id: number for number, each in enumerate(self.shots)}
-        self.owners = np.repeat(np.arange(len(shots)), [len(each.geometries) for each in self.shots])
         self.geometries = np.concatenate([each.geometries for each in self.shots])
-        self.index = shapely.STRtree(self.geometries)
         self.areas = shapely.area(self.geometries)
+
+    @cached_property
+    def owners(self) -> NDArray[np.integer]:
+        """For each of `shapes`, the position of its shot."""
+        return np.repeat(np.arange(len(self.shots)), [len(each.geometries) for each in self.shots])
+
+    @cached_property
+    def index(self) -> shapely.STRtree:
+        return shapely.STRtree(self.geometries)
 
     def transform(self, samples: Iterable[Sample]) -> Iterator[tuple[Sample, TransformedShapes]]:
         """Yield each sample with every shape that it shows, and that shape's rings in the sample's pixels."""
@@ -61,12 +68,33 @@ class ShapeTransformer:
         """Yield what `transform` does, with each shape given by its position in `shapes`."""
         samples = iter(samples)
         while batch := list(islice(samples, _SAMPLES_AT_ONCE)):
-            yield from zip(batch, self._drawn(batch), strict=True)
+            drawn = [self._unmoved(batch[0])] if self._moves_nothing(batch) else self._drawn(batch)
+            yield from zip(batch, drawn, strict=True)
 
     @cached_property
     def origins(self) -> list[tuple[str, int]]:
         """For each of `shapes`, the id of its shot and its position there."""
         return [(each.shot.id, position) for each in self.shots for position in range(len(each.shot.shapes))]
+
+    def _moves_nothing(self, samples: list[Sample]) -> bool:
+        """Is there one sample, which is the one shot as it is, with all its shapes inside?"""
+        if len(samples) > 1 or len(self.shots) > 1 or not samples[0].is_whole_shot:
+            return False
+        points = shapely.get_coordinates(self.geometries)
+        return bool(self.areas.all() and ((points >= 0) & (points <= samples[0].size)).all())
+
+    def _unmoved(self, sample: Sample) -> NumberedShapes:
+        """Return what `_drawn` does for such a sample. On a small photo, moving by nothing would be half the work."""
+        [shot] = self.shots
+        fragile = ~shapely.is_empty(shot.frail)
+        if fragile.any():
+            fragile &= ~shot.traced
+        frame = shapely.box(0, 0, *sample.size) if fragile.any() else None
+        each = (
+            whole_rings(shape, frame, sample.size, None, True, None) if thin else rings_of(shape)
+            for shape, thin in zip(self.geometries, fragile, strict=True)
+        )
+        return [(number, rings) for number, rings in enumerate(each) if rings]
 
     def _drawn(self, samples: list[Sample]) -> list[NumberedShapes]:
         drawn: list[NumberedShapes] = [[] for _ in samples]

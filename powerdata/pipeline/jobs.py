@@ -1,7 +1,7 @@
 """A job is a few shots and the images drawn from them: a pure function that writes into a work folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -55,6 +55,11 @@ class RenderJob(Struct, frozen=True):
     def has_sources(self) -> bool:
         return all(given.file for given in self.inputs)
 
+    @property
+    def version(self) -> int:
+        """That of the images that it draws. Releases to 0.3.0 drew other noise and blur, and all else alike."""
+        return VERSION + bool(self.augmenting and (self.augmenting.noise or self.augmenting.blur))
+
 
 class JobResult(Struct):
     key: str
@@ -95,28 +100,28 @@ def run_job(folder: str, job: RenderJob) -> JobResult:
             encoded = data if _is_unchanged(sample, data) else photos.encode(render(sample, pixels), sample.name[-4:])
         if job.augmenting or is_cut:
             encoded = photos.marked(encoded, "augmented" if job.augmenting else "tile")
-        result.images.append(_written(folder, sample, encoded, transformer, drawn, job.lines))
+        result.images.append(_written(folder, sample, encoded, transformer, drawn, job))
     _write(f"{folder}/done", job.key, msgspec.msgpack.encode(result))
     return result
 
 
-def resumable_results(work: Path, keys: set[str]) -> Iterator[tuple[Path, JobResult]]:
-    """Yield the wanted jobs that an interrupted command finished, if all their files are whole."""
+def resumable_results(work: Path, jobs: Mapping[str, RenderJob]) -> Iterator[tuple[Path, JobResult]]:
+    """Yield those of the jobs, given by key, that an interrupted command finished, if all their files are whole."""
     for receipt in sorted(work.glob("*/done/*")):
-        if receipt.name in keys:
+        if receipt.name in jobs:
             folder = receipt.parent.parent
             try:
                 result = msgspec.msgpack.decode(receipt.read_bytes(), type=JobResult)
                 files = files_of_images(result.images)
                 whole = all(file_digest(folder / on_disk(name)) == found for name, found in files.items())
-                if whole and is_current(result.images) and has_origins(result.images):
+                if whole and is_current(jobs[receipt.name], result.images) and has_origins(result.images):
                     yield folder, result
             except (OSError, msgspec.DecodeError):
                 continue
 
 
-def is_current(images: list[Image]) -> bool:
-    return all(image.version == VERSION for image in images)
+def is_current(job: RenderJob, images: list[Image]) -> bool:
+    return {image.version for image in images} <= {job.version}
 
 
 def has_origins(images: list[Image]) -> bool:
@@ -159,7 +164,7 @@ def _is_small_copy(photo: Photo, data: bytes) -> bool:
 
 
 def _written(
-    folder: str, sample: Sample, encoded: bytes, shapes: ShapeTransformer, drawn: NumberedShapes, lines: tuple[str, ...]
+    folder: str, sample: Sample, encoded: bytes, shapes: ShapeTransformer, drawn: NumberedShapes, job: RenderJob
 ) -> Image:
     width, height = sample.size
     shots = tuple(dict.fromkeys(placement.shot.id for placement in sample.placements))
@@ -172,11 +177,11 @@ def _written(
             labels.append(shape.label)
             annotations.append(msgspec.json.encode(fields)[1:])
             origins.append((shots.index(shot), position))
-            if shape.label in lines and not shape.crowd:
+            if shape.label in job.lines and not shape.crowd:
                 line_rles.append(rle)
-    image = Image(sample.name, width, height, shots, sample.window, "", "", (*labels,), (*annotations,), (), VERSION)
-    image.origins = (*origins,)
-    return _with_files(folder, image, encoded, line_rles if lines else None)
+    image = Image(sample.name, width, height, shots, sample.window, "", "", (*labels,), (*annotations,))
+    image.version, image.origins = job.version, (*origins,)
+    return _with_files(folder, image, encoded, line_rles if job.lines else None)
 
 
 def _with_files(folder: str, image: Image, encoded: bytes, line_rles: list[Rle] | None) -> Image:

@@ -72,8 +72,8 @@ class RenderCache:
 
     def render(self, jobs: Sequence[RenderJob], description: str, growth: float = 0) -> list[JobResult]:
         """Run the jobs. `growth` is how many augmented images are expected to follow for each of theirs."""
-        results = {}
-        for folder, result in resumable_results(self.commit.root / WORK, {job.key for job in jobs}) if jobs else ():
+        results, wanted = {}, {job.key: job for job in jobs}
+        for folder, result in resumable_results(self.commit.root / WORK, wanted) if jobs else ():
             results[result.key] = self._keep(folder, result)
         if results:
             notify(f"Resuming: {pluralise(sum(len(r.images) for r in results.values()), 'image')} are done already.")
@@ -126,7 +126,8 @@ class RenderCache:
 
 def _serve(job: RenderJob, images: list[Image]) -> bool:
     """Are a job's earlier images all that it would give now?"""
-    return is_current(images) and (not any(given.shot.attributes for given in job.inputs) or has_origins(images))
+    has_attributes = any(given.shot.attributes for given in job.inputs)
+    return is_current(job, images) and (not has_attributes or has_origins(images))
 
 
 def _estimate(job: RenderJob) -> tuple[int, float]:

@@ -1,7 +1,6 @@
 """Moves a sample's pixels."""
 
 import math
-import os
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from powerdata.geometry.transform import is_affine, move_points, scaling, translation
 from powerdata.shots import Floats, Pixels, Size
+from powerdata.transforms.effects import degraded
 from powerdata.transforms.sample import CORNERS, Framing, Placement, Sample, working_size
 
 Box = tuple[int, int, int, int]
@@ -57,7 +57,7 @@ def render(sample: Sample, photos: Mapping[str, Pixels | Pieced]) -> Pixels:
             pixels.fill(sample.fill)
         for placement, box in zip(sample.placements, boxes, strict=True):
             _placed(placement, photos[placement.shot.id], sample.fill, _part(pixels, box))
-    return _degraded(pixels, sample.effects, sample.seed) if sample.effects else pixels
+    return degraded(pixels, sample.effects, sample.seed) if sample.effects else pixels
 
 
 def _placed(placement: Placement, photo: Pixels | Pieced, fill: int, into: Pixels | None = None) -> Pixels:
@@ -115,20 +115,3 @@ def _warped(photo: Pixels | Pieced, matrix: Floats, size: Size, fill: int) -> Pi
     if is_affine(matrix):
         return np.asarray(cv2.warpAffine(part, matrix[:2], size, borderValue=(fill,) * 3), np.uint8)
     return np.asarray(cv2.warpPerspective(part, matrix, size, borderValue=(fill,) * 3), np.uint8)
-
-
-def _degraded(pixels: Pixels, effects: tuple[str, ...], seed: int) -> Pixels:
-    # Without this it asks the network for its newest version.
-    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-    import albumentations as library
-
-    choices = {
-        # A blur that is not centred would move the cables off their labels.
-        "blur": [
-            library.MotionBlur((3, 7), allow_shifted=False, direction_range=(0, 0)),
-            library.GaussianBlur(0, (0.4, 1)),
-        ],
-        "noise": [library.GaussNoise((0.01, 0.05)), library.SaltAndPepper((0.001, 0.005))],
-    }
-    steps = [library.OneOf(choices[effect], p=1) for effect in effects]
-    return np.ascontiguousarray(library.Compose(steps, seed=seed)(image=pixels)["image"])

@@ -148,6 +148,24 @@ def test_noise_and_blur_change_pixels_alone_and_repeatably(tmp_path):
     }
 
 
+def test_noise_of_an_earlier_release_is_redrawn_and_without_sources_kept(tmp_path, monkeypatch):
+    source = write_shots(tmp_path / "source", 3)
+    today = powerdata.build(source, output=tmp_path / "today", tile=128, noise=True, workers=1)
+    with monkeypatch.context() as patch:
+        patch.setattr("powerdata.pipeline.jobs.RenderJob.version", 2)
+        patch.setattr("powerdata.transforms.pixels.degraded", lambda pixels, *_: 255 - pixels)
+        old = powerdata.build(source, output=tmp_path / "old", tile=128, noise=True, workers=1)
+    drawn = outputs(old.dataset)
+    source.rename(tmp_path / "away")
+    assert powerdata.build(old.dataset).fingerprint == old.fingerprint != today.fingerprint
+    assert outputs(old.dataset) == drawn
+    (tmp_path / "away").rename(source)
+    redrawn = powerdata.build(old.dataset)
+    assert (redrawn.fingerprint, redrawn.fingerprints) == (today.fingerprint, old.fingerprints)
+    assert outputs(old.dataset) == outputs(today.dataset) != drawn
+    assert not redrawn.changes.lists and powerdata.check(old.dataset).ok
+
+
 def test_the_augmentation_seed_leaves_the_split(tmp_path):
     dataset = powerdata.build(write_shots(tmp_path / "source", 10), output=tmp_path / "dataset", tile=128).dataset
     before = tree(dataset, ("images/", "shots.csv"))

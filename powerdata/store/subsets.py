@@ -52,7 +52,7 @@ class Subsets:
         shots: Mapping[str, Shot] | None = None,
     ) -> None:
         self.classes, self.assignments, self.ids = classes, assignments, ids or assign_ids(jobs, {})
-        self.images, self._shots = sorted_images(jobs), shots or {}
+        self.jobs, self.images, self._shots = jobs, sorted_images(jobs), shots or {}
         self._thinned: set[str] = set()
         for images in jobs.values():
             if images and images[0].window and len(kept := training_images(images, recipe)) < len(images):

@@ -32,11 +32,21 @@ def fit_strokes(pixels: Pixels, strokes: Sequence[Floats]) -> list[shapely.Polyg
     order: no two get the same cable, so a second stroke on a cable gives None.
     """
     height, width = pixels.shape[:2]
+    return [cable and _outline(cable, width, height) for cable in cables_under(pixels, strokes)]
+
+
+def cables_under(pixels: Pixels, strokes: Sequence[Floats], error: float = 0) -> list[Cable | None]:
+    """Do as `fit_strokes`, but return the cables as they were measured.
+
+    `error` is how many pixels the strokes are likely to be off, where that is more than a click is.
+    """
+    height, width = pixels.shape[:2]
     pixels = np.ascontiguousarray(pixels)
-    usable = {number: stroke for number, points in enumerate(strokes) if (stroke := _stroke(points, width, height))}
+    made = (_stroke(points, width, height) for points in strokes)
+    usable = {number: each._replace(error=max(each.error, error)) for number, each in enumerate(made) if each}
     order = sorted(usable, key=lambda number: usable[number].clicks.tolist())
     cables = dict(zip(order, share_out([_offers(pixels, usable[number]) for number in order]), strict=True))
-    return [_outline(cable, width, height) if (cable := cables.get(n)) else None for n in range(len(strokes))]
+    return [cables.get(number) for number in range(len(strokes))]
 
 
 def _stroke(points: Floats, width: int, height: int) -> Stroke | None:

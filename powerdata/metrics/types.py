@@ -17,6 +17,8 @@ Box = tuple[float, float, float, float]
 """x, y, width and height."""
 MatchKind = Literal["matched", "missing", "extra"]
 LabelErrorKind = Literal["missing", "shifted", "spurious", "wrong class", "none"]
+DoubtKind = Literal["missing", "shifted", "spurious", "short", "wide", "narrow"]
+Points = list[tuple[float, float]]
 Scores = dict[str, float | None]
 """Fractions by name; None where the list holds nothing to measure one on."""
 
@@ -49,6 +51,26 @@ class Match(Struct, gc=False):
     """Along the middle of a cable, in the photo's pixels. Empty for other classes."""
 
 
+class Doubt(Struct, frozen=True):
+    """One cable whose label looks wrong. Points and widths are in the photo's pixels."""
+
+    shot: str
+    label: str
+    kind: DoubtKind
+    score: float
+    """From 0 to 1. Higher is worse."""
+    points: Points
+    """Along the cable. For `short` they are those of the part without a label, and for `spurious` the label's."""
+    reason: str
+    drawn: Points = []
+    """Along the middle of the label that is in doubt, if there is one."""
+    drawn_width: float = 0.0
+    correction: Points = []
+    """The stroke that would take that label's place. Empty where it would only be deleted, or none is known."""
+    width: float = 0.0
+    """Of the cable under that stroke."""
+
+
 class LabelError(Struct, frozen=True):
     """The likeliest error in one shot's labels, as a model that never saw the shot finds it."""
 
@@ -60,6 +82,10 @@ class LabelError(Struct, frozen=True):
     """The x, y, width and height of the place, in the shot's pixels."""
     detail: str = ""
     """The same in words, such as "a cable seems to have no label"."""
+    points: Points = []
+    """Along the place, if it is a line."""
+    doubts: tuple[Doubt, ...] = ()
+    """Each doubtful cable, worst first."""
 
 
 class Scored(Struct):

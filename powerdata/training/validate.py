@@ -11,14 +11,18 @@ from powerdata.curate.check import check
 from powerdata.errors import Finding, FindingsError, PowerdataError, UsageError
 from powerdata.files import PathLike
 from powerdata.formats.coco_types import Coco
+from powerdata.formats.names import is_cable
 from powerdata.geometry.graph import components
+from powerdata.loaders.images import whole_shots
 from powerdata.loaders.subsets import load_subset, shots_in
-from powerdata.metrics.types import Scored, Scores, mean_and_deviation
+from powerdata.metrics.types import Doubt, LabelError, Scored, Scores, mean_and_deviation
+from powerdata.models.registry import MODELS
 from powerdata.options import Edit, documented
 from powerdata.parallel import Workers
 from powerdata.pipeline.commands import build
-from powerdata.progress import notify, pluralise
+from powerdata.progress import notify, pluralise, track
 from powerdata.reprs import Brief
+from powerdata.scoring.doubts.judge import judge_lines
 from powerdata.shots import digest_of
 from powerdata.similarity.overlaps import Overlap, find_overlaps
 from powerdata.splitting.assign import assign_splits
@@ -27,7 +31,7 @@ from powerdata.splitting.options import Splitting
 from powerdata.splitting.types import Assignment
 from powerdata.store.dataset import Dataset, find_dataset, reading_dataset
 from powerdata.store.features import stored_features
-from powerdata.store.suspects import Suspect, ranked, write_suspects
+from powerdata.store.suspects import Suspect, dismissals, ranked, ranked_doubts, undismissed, write_suspects
 from powerdata.tasks.base import default_model, task_of
 from powerdata.tasks.run_record import VALIDATE, RunRecord, TrainSettings
 from powerdata.training.train import settings_for
@@ -37,10 +41,11 @@ LEAST_SCORE = 0.1
 """A model that scores less disagrees with right labels as much as with wrong ones."""
 LEAST_HALF = 0.25
 """The least share of the shots that one half may hold."""
+_UNJUDGED = "The model learnt too little to judge it."
 
 
 class Validated(Brief, kw_only=True):
-    """The result of `validate`: scores on unseen shots, and the shots ranked by how suspect their labels are."""
+    """The result of `validate`: scores on unseen shots, and the shots and cables whose labels are suspect."""
 
     dataset: Path
     fingerprint: str
@@ -54,9 +59,11 @@ class Validated(Brief, kw_only=True):
     findings: list[Finding]
     """The warnings and notes of `check`."""
     unjudged: int
-    """How many shots fell to a model that learnt too little. They come last, and are not stored."""
+    """How many shots fell to a model that learnt too little. Only the photo and the starter judge their cables."""
     suspects: list[Suspect]
     """Every shot, worst first."""
+    objects: list[Doubt]
+    """The doubtful cables, worst first. An instance model gives none."""
 
     def flat(self) -> dict[str, Any]:
         """Return what `validate --json` prints, with the scores at the top as in `eval --json`."""
@@ -112,10 +119,11 @@ def validate(
         settings = settings_for(task, model, place.type != "cpu", edit)
         run = RunRecord(settings=settings, classes=task.classes(dataset), framing=dataset.recipe.framing)
         steps_made, results = zip(*cross_validate(dataset, coco, halves, run, place, started), strict=True)
-        judged, unjudged = _suspects(dataset, results, task.headline)
+        errors, unjudged = _label_errors(dataset, coco, results, model)
+        judged, objects = _suspects(dataset, errors)
         try:
             if judged:
-                write_suspects(dataset.root, judged, model=model, fingerprint=dataset.fingerprint)
+                write_suspects(dataset.root, judged, objects, model=model, fingerprint=dataset.fingerprint)
         except OSError as error:
             cause = f"the ranking cannot be stored there ({error.strerror})"
             notify(f"{dataset.root}: {cause}, so `review` will not show it.")
@@ -130,20 +138,44 @@ def validate(
         deviation=deviation,
         findings=findings,
         unjudged=len(unjudged),
-        suspects=ranked(judged) + ranked(unjudged),
+        suspects=ranked(judged)
+        + ranked(Suspect.of(dataset.shots[shot], 0, reason=_UNJUDGED) for shot in unjudged if shot not in errors),
+        objects=objects,
     )
 
 
-def _suspects(dataset: Dataset, results: Sequence[Scored], headline: str) -> tuple[list[Suspect], list[Suspect]]:
-    """Return the shots that were judged, and those whose model's `headline` score is too low to judge by."""
-    judged, unjudged = [], []
+def _label_errors(
+    dataset: Dataset, coco: Coco, results: Sequence[Scored], model: str
+) -> tuple[dict[str, LabelError], list[str]]:
+    """Return the label errors by shot, and the shots whose model scores too low to judge by.
+
+    Of those, a shot has an entry only where the photo and the starter doubt one of its cables.
+    """
+    errors, unjudged = dict[str, LabelError](), list[str]()
     for result in results:
-        for shot, error in result.label_errors.items():
-            if (result.scores[headline] or 0) < LEAST_SCORE:
-                unjudged.append(Suspect.of(dataset.shots[shot], 0, reason="The model learnt too little to judge it."))
-            else:
-                judged.append(Suspect.of(dataset.shots[shot], error.score, error.kind, error.where, error.detail))
-    return judged, unjudged
+        if (result.scores[task_of(model).headline] or 0) < LEAST_SCORE:
+            unjudged += result.label_errors
+        else:
+            errors |= result.label_errors
+    if unjudged and MODELS[model].task == "lines" and any(map(is_cable, dataset.line_classes)):
+        images = whole_shots(dataset, coco.subset(unjudged, augmented=False))
+        found = ((shot, judge_lines(dataset, dataset.shots[shot], *image)) for shot, image in images)
+        errors |= {shot: error for shot, error in track(found, "Judging by the starter", len(unjudged)) if error.doubts}
+    return errors, unjudged
+
+
+def _suspects(dataset: Dataset, errors: Mapping[str, LabelError]) -> tuple[list[Suspect], list[Doubt]]:
+    """Return the shots, each as bad as its worst cable, and the doubtful cables that nobody has dismissed."""
+    suspects, objects, dismissed = [], [], dismissals(dataset.root)
+    for name, error in errors.items():
+        shot = dataset.shots[name]
+        if error.doubts:
+            doubts = undismissed(error.doubts, shot.photo.digest, dismissed)
+            suspects.append(Suspect.by_worst(shot, doubts))
+            objects += doubts
+        else:
+            suspects.append(Suspect.of(shot, error.score, error.kind, error.where, error.detail))
+    return suspects, ranked_doubts(objects)
 
 
 def _checked(dataset: Dataset) -> list[Finding]:

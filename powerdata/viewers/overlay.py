@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 import cv2
 import numpy as np
 import shapely
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from powerdata.shots import Floats, Pixels, Shape, Stroke, Window
 from powerdata.transforms.options import Resizing
@@ -19,6 +19,7 @@ BY_MODEL: Colour = (90, 255, 0)
 """Of a shape that a model drew, whatever its class."""
 AS_DRAWN: Colour = (255, 255, 255)
 NO_CABLE: Colour = (255, 30, 0)
+SUSPECT: Colour = (255, 240, 0)
 
 _IGNORED: Colour = (190, 190, 190)
 # Sky, fields and roads are blue, green and grey, so the hues that stand out from them come first.
@@ -37,6 +38,7 @@ _PALETTE: tuple[Colour, ...] = (
     (170, 120, 70),
 )
 _FILL = 0.3
+_CLEAR = 5
 _SUBPIXEL_BITS = 4
 
 
@@ -111,6 +113,14 @@ def draw_strokes(canvas: Pixels, strokes: Iterable[Stroke], window: Window) -> N
             cv2.polylines(canvas, [points], False, ink, thickness + rim, cv2.LINE_AA, _SUBPIXEL_BITS)
             for point in points.tolist():
                 cv2.circle(canvas, point, (3 + rim) << _SUBPIXEL_BITS, ink, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def frame_cable(canvas: Pixels, points: ArrayLike, width: float, window: Window) -> None:
+    """Draw a frame around a cable on a picture that shows `window`. It keeps clear, so that the cable can be seen."""
+    size = np.array(canvas.shape[1::-1], float)
+    band = shapely.linestrings(points).buffer(width / 2 + _CLEAR * window[2] / size[0])
+    for ink, thickness in (((0, 0, 0), 4), (SUSPECT, 2)):
+        cv2.polylines(canvas, _rings(band, window, size), True, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def _rings(geometry: shapely.Geometry, window: Window, size: Floats) -> list[NDArray[np.int32]]:

@@ -1,6 +1,7 @@
 """The few overlays that a report embeds."""
 
 import base64
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -12,21 +13,25 @@ import simplejpeg
 
 from powerdata.errors import PowerdataError
 from powerdata.files import on_disk
+from powerdata.geometry.graph import grouped
 from powerdata.geometry.raster import enclosed_by
 from powerdata.geometry.repair import width_of
+from powerdata.metrics.types import Doubt
 from powerdata.photos import read_photo
 from powerdata.progress import notify, pluralise, track
 from powerdata.shots import Pixels, Shape, Shot, Stroke, Window, digest_of
 from powerdata.store.dataset import Dataset
 from powerdata.store.state import Image
-from powerdata.store.suspects import Suspect
+from powerdata.store.suspects import Suspect, box_around, spot_of
 from powerdata.store.waiting import Waiting
-from powerdata.viewers.overlay import draw_strokes, overlay
+from powerdata.viewers.overlay import draw_strokes, frame_cable, overlay
 
 T = TypeVar("T")
 
 _SHOTS, _AUGMENTED, _WAITING, _FITTED, _NO_CABLE = 8, 6, 12, 4, 8
 _SIDE, _TILE_SIDE, _CLOSE_SIDE, _QUALITY = 640, 320, 400, 78
+_LOUPE, _LOUPE_WIDTHS, _LOUPE_SHAPE = 200, 20, 0.375
+"""A cable's close-up shows this many pixels across, or this many of its widths, and is that much less high."""
 
 
 class Picture(NamedTuple):
@@ -96,6 +101,36 @@ def draw_suspects(dataset: Dataset, suspects: Sequence[Suspect]) -> Iterator[Pic
         yield from _draw_shot(dataset, shot, caption, box and _around(box, shot), box)
 
 
+def draw_doubts(dataset: Dataset, doubts: Sequence[Doubt]) -> Iterator[Picture]:
+    """Yield a picture of each doubtful cable, in the given order: all of it above, and a close-up below."""
+    pictures = {}
+    by_shot = grouped((doubt.shot, (rank, doubt)) for rank, doubt in enumerate(doubts, 1))
+    for name, own in track(by_shot.items(), "Drawing suspects", len(by_shot)):
+        shot = dataset.shots[name]
+        if (pixels := _pixels(dataset, shot)) is None:
+            continue
+        for rank, doubt in own:
+            size = np.array([shot.photo.width, shot.photo.height])
+            across = max(_LOUPE, _LOUPE_WIDTHS * max(doubt.width, doubt.drawn_width))
+            sides = np.minimum([across, across * _LOUPE_SHAPE], size).round()
+            x, y, width, height = map(int, [*np.clip(spot_of(doubt) - sides / 2, 0, size - sides), *sides])
+            windows = _around(box_around(doubt, shot), shot), (x, y, width, height)
+            parts = [_framed(dataset, shot, pixels, doubt, window) for window in windows]
+            both = np.vstack([parts[0], np.zeros((4, _SIDE, 3), np.uint8), parts[1]])
+            caption = f"{rank}. {doubt.reason} Score {doubt.score:.2f}."
+            pictures[rank] = _encode(name, _split_of(dataset, shot), caption, both)
+    yield from (pictures[rank] for rank in sorted(pictures))
+
+
+def _framed(dataset: Dataset, shot: Shot, pixels: Pixels, doubt: Doubt, window: Window) -> Pixels:
+    left, top, width, height = window
+    size, method = (_SIDE, math.ceil(_SIDE * height / width)), cv2.INTER_AREA if width > _SIDE else cv2.INTER_CUBIC
+    crop = np.asarray(cv2.resize(pixels[top : top + height, left : left + width], size, interpolation=method), np.uint8)
+    drawn = overlay(crop, shot.shapes, [category.name for category in dataset.classes], window=window)
+    frame_cable(drawn, doubt.points, doubt.width or doubt.drawn_width, window)
+    return drawn
+
+
 def draw_augmented(dataset: Dataset, images: Sequence[Image]) -> Iterator[Picture]:
     """Yield overlays of a few of the augmented images that show an object."""
     labelled = [image for image in images if image.window is None and image.labels]
@@ -128,10 +163,7 @@ def _draw_shot(
     strokes: Sequence[Stroke] = (),
 ) -> Iterator[Picture]:
     """Yield a shot or a `window` of it, with its labels, a framed `box` and `strokes`; nothing if its photo is lost."""
-    try:
-        pixels = dataset.pixels(shot)
-    except PowerdataError as error:
-        notify(f"{shot.id} is not pictured. {error}")
+    if (pixels := _pixels(dataset, shot)) is None:
         return
     window = window or (0, 0, shot.photo.width, shot.photo.height)
     left, top, width, height = window
@@ -143,10 +175,20 @@ def _draw_shot(
         corners = np.clip([[x - 4, y - 4], [x + w + 4, y + h + 4]], 2, np.array(drawn.shape[1::-1]) - 3).tolist()
         for colour, thickness in (((0, 0, 0), 5), ((255, 255, 255), 2)):
             cv2.rectangle(drawn, corners[0], corners[1], colour, thickness)
+    yield _encode(shot.id, _split_of(dataset, shot), caption, drawn)._replace(by_model=len(shot.by_model))
+
+
+def _pixels(dataset: Dataset, shot: Shot) -> Pixels | None:
+    try:
+        return dataset.pixels(shot)
+    except PowerdataError as error:
+        notify(f"{shot.id} is not pictured. {error}")
+        return None
+
+
+def _split_of(dataset: Dataset, shot: Shot) -> str | None:
     assignment = dataset.assignments.get(shot.id)
-    yield _encode(shot.id, assignment.split if assignment else None, caption, drawn)._replace(
-        by_model=len(shot.by_model)
-    )
+    return assignment.split if assignment else None
 
 
 def _around(where: Window, shot: Shot, side: int = _SIDE) -> Window:

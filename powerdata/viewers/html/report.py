@@ -19,11 +19,12 @@ from powerdata.shots import Licence, digest
 from powerdata.store.dataset import Dataset
 from powerdata.store.left_out import exclusion_reasons
 from powerdata.store.source_dataset import SourceDataset, reading_dataset_or_sources
-from powerdata.store.suspects import read_suspects, shortlist
+from powerdata.store.suspects import doubt_shortlist, read_doubts, read_suspects, shortlist
 from powerdata.store.waiting import read_waiting, unlabelled_names
 from powerdata.transforms.options import Resizing, Tiling
 from powerdata.viewers.html.pictures import (
     draw_augmented,
+    draw_doubts,
     draw_fitted,
     draw_no_cable,
     draw_shots,
@@ -106,6 +107,7 @@ def _render(dataset: Dataset) -> str:
         waiting = read_waiting(dataset, workers)
     stats = stats_of(dataset, listing, waiting)
     judged = read_suspects(dataset.root, dataset.active_shots)
+    doubts = doubt_shortlist(read_doubts(dataset.root, dataset.active_shots))
     return environment.get_template("report.html").render(
         name=as_text(dataset.root.name),
         version=version("powerdata"),
@@ -117,7 +119,8 @@ def _render(dataset: Dataset) -> str:
         no_cable=list(draw_no_cable(dataset)),
         inks={"model": hex_colour(BY_MODEL), "stroke": hex_colour(AS_DRAWN), "no_cable": hex_colour(NO_CABLE)},
         augmented=list(draw_augmented(dataset, listing.images)),
-        suspects=list(draw_suspects(dataset, shortlist(judged))),
+        suspects=list(draw_doubts(dataset, doubts) if doubts else draw_suspects(dataset, shortlist(judged))),
+        by_cable=bool(doubts),
         judged=len(judged),
         findings=_group_by_code(stats.findings),
         left_out=_list_left_out(dataset),

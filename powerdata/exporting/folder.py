@@ -1,15 +1,19 @@
 """An export's folder. It lists what we wrote, so that the next export replaces that and nothing else."""
 
+import json
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from pathlib import Path, PurePath
+from functools import cache, partial
+from pathlib import Path
 
 import msgspec
 
 from powerdata.errors import PowerdataError
-from powerdata.files import OUTPUT_MARK, on_disk, read_stored, remove_empty_folders, require_own_folder, write_stored
+from powerdata.files import OUTPUT_MARK, on_disk, read_stored, remove_empty_folders, require_own_folder, write_whole
 from powerdata.locks import file_lock
+from powerdata.parallel import Workers
 from powerdata.progress import pluralise
 from powerdata.shots import digest
 
@@ -17,7 +21,13 @@ FILE_NAME = ".powerdata-export.json"
 FINGERPRINTS = "fingerprints.csv"
 FORMAT_VERSION = 1
 
+Content = bytes | Callable[[], bytes]
+"""A file's bytes, or a picklable function that a worker calls for them."""
+_Drafted = dict[str, tuple[str, bool]]
+"""For each file, its digest and whether it is in its place already."""
+
 _DRAFTS = ".powerdata-drafts"
+_EMPTY = digest(b"")
 
 
 class ExportManifest(msgspec.Struct):
@@ -29,16 +39,16 @@ class ExportManifest(msgspec.Struct):
 
 
 def write_folder(
-    folder: Path, files: Iterable[tuple[str, bytes]], fingerprints: Callable[[], dict[str, str]] = dict
+    folder: Path, files: Iterable[tuple[str, Content]], fingerprints: Callable[[], dict[str, str]] = dict
 ) -> None:
     """Make `folder` hold these files in place of an earlier export. Each is a path in it, and the content.
 
     Nothing is replaced before all are drafted, so an error on the way leaves the earlier export whole.
-    `fingerprints` gives those of the lists, and is called once the files are drafted.
+    `fingerprints` gives those of the lists, and is called once all the files have been named.
     """
     stamped: dict[str, str] = {}
 
-    def with_stamp() -> Iterator[tuple[str, bytes]]:
+    def with_stamp() -> Iterator[tuple[str, Content]]:
         yield from files
         stamped.update(fingerprints())
         if stamped:
@@ -51,14 +61,13 @@ def write_folder(
     drafts.mkdir(parents=True, exist_ok=True)
     busy = f"{folder}: another export is writing it.\nWait for it to end, or name another folder with -o."
     # The lock is let go before the drafts are cleared, and they are cleared only by its holder.
-    with ExitStack() as clearing, file_lock(drafts / "lock", busy):
+    with ExitStack() as clearing, file_lock(drafts / "lock", busy), Workers() as workers:
         clearing.callback(remove_empty_folders, made)
         clearing.callback(shutil.rmtree, drafts, ignore_errors=True)
-        wanted = {}
-        for number, (name, data) in enumerate(with_stamp()):
-            (drafts / str(number)).write_bytes(data)
-            wanted[name] = (drafts / str(number), digest(data))
-        _replace(folder, _earlier(folder), wanted, stamped)
+        # A killed export may have left drafts, and its workers may still be adding to them.
+        (tree := drafts / os.urandom(4).hex()).mkdir()
+        wanted = _drafted(folder, tree, with_stamp(), workers)
+        _replace(folder, tree, wanted, stamped, workers)
 
 
 def read_export(folder: Path) -> ExportManifest:
@@ -74,38 +83,92 @@ def _earlier(folder: Path) -> dict[str, list[str]]:
     return {}
 
 
-def _replace(
-    folder: Path, earlier: dict[str, list[str]], wanted: dict[str, tuple[Path, str]], fingerprints: dict[str, str]
-) -> None:
-    new = {name: [content] for name, (_, content) in wanted.items()}
-    either = {name: sorted({*earlier.get(name, ()), *new.get(name, ())}) for name in earlier | new}
-    paths = {name: _inside(folder, name) for name in either}
-    if edited := sorted(name for name, path in paths.items() if _is_edited(path, either[name])):
+def _drafted(folder: Path, tree: Path, files: Iterable[tuple[str, Content]], workers: Workers) -> _Drafted:
+    """Write the files under `tree` as they are to lie in `folder`."""
+    earlier, make_folder = _earlier(folder), cache(partial(os.makedirs, exist_ok=True))
+    done, later = {}, {}
+    for name, content in files:
+        path = _inside(folder, name)
+        make_folder(f"{tree}/{path.rpartition('/')[0]}")
+        draft = content, f"{tree}/{path}", f"{folder}/{path}", earlier.get(name, [])
+        if isinstance(content, bytes):
+            done[name] = _write(draft)
+        else:
+            later[name] = draft
+    return done | dict(zip(later, workers.map(_write, list(later.values()), "Exporting"), strict=True))
+
+
+def _write(draft: tuple[Content, str, str, list[str]]) -> tuple[str, bool]:
+    """Write a draft, unless the earlier export has that very file in its place."""
+    content, path, place, earlier = draft
+    data = content if isinstance(content, bytes) else content()
+    if (new := digest(data)) in earlier and _digest_at(place) == new:
+        return new, True
+    with open(path, "wb") as file:
+        file.write(data)
+    return new, False
+
+
+def _replace(folder: Path, tree: Path, wanted: _Drafted, fingerprints: dict[str, str], workers: Workers) -> None:
+    earlier, new = _earlier(folder), {name: [wanted[name][0]] for name in sorted(wanted)}
+    either = earlier | new | {name: sorted({*earlier[name], *new[name]}) for name in earlier.keys() & new.keys()}
+    found = _digests_in(folder, either.keys() - {name for name, (_, stays) in wanted.items() if stays}, workers)
+    # An empty file, as a power cut leaves, holds nothing to lose.
+    if edited := sorted(name for name, own in found.items() if own not in (*either[name], _EMPTY)):
         shown = ", ".join(edited[:5]) + (", ..." if len(edited) > 5 else "")
         raise PowerdataError(
             f"{folder}: exporting would overwrite {pluralise(len(edited), 'file')} changed since the last export: "
             f"{shown}.\nNothing was changed. Move them away, or name a new folder with -o."
         )
     # After a kill from here on, the next export knows both the old files and the new as ours.
-    write_stored(folder / FILE_NAME, ExportManifest(files=either))
+    _record(folder, ExportManifest(files=either))
     (folder / OUTPUT_MARK).touch()
-    stale = [*(paths[name] for name in earlier if name not in new), *folder.glob(f".{FILE_NAME}.*.part")]
+    stale = [
+        *(folder / _inside(folder, name) for name in earlier if name not in new),
+        *folder.glob(f".{FILE_NAME}.*.part"),
+    ]
     for path in stale:
         path.unlink(missing_ok=True)
-    remove_empty_folders({parent for path in stale for parent in path.parents if folder in parent.parents})
-    for name, (draft, _) in wanted.items():
-        paths[name].parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(paths[name])
-    write_stored(folder / FILE_NAME, ExportManifest(files=dict(sorted(new.items())), fingerprints=fingerprints))
+    parents = {path.parent for path in stale}
+    remove_empty_folders({each for path in parents for each in (path, *path.parents) if folder in each.parents})
+    _move_into(str(folder), str(tree))
+    _record(folder, ExportManifest(files=new, fingerprints=fingerprints))
 
 
-def _inside(folder: Path, name: str) -> Path:
-    path = PurePath(on_disk(name))
-    if path.anchor or ".." in path.parts:
+def _record(folder: Path, manifest: ExportManifest) -> None:
+    """Do as `write_stored`. Python's own indenting is slow on a line for each image."""
+    text = msgspec.json.format(json.dumps(msgspec.to_builtins(manifest)), indent=2)
+    write_whole(folder / FILE_NAME, f"{text}\n".encode(), durable=True)
+
+
+def _inside(folder: Path, name: str) -> str:
+    """Return a file's path under the folder as the system spells it, and refuse one that leads out."""
+    path = on_disk(name).replace(os.sep, "/")
+    if path.startswith("/") or os.path.splitdrive(path)[0] or ".." in path.split("/"):
         raise PowerdataError(f"{folder}: {name} would lie outside the export.\nName a new folder with -o.")
-    return folder / path
+    return path
 
 
-def _is_edited(path: Path, ours: list[str]) -> bool:
-    """Has a file none of our digests? An empty one, as a power cut leaves, holds nothing to lose."""
-    return path.exists() and (path.is_dir() or digest(path.read_bytes()) not in (*ours, digest(b"")))
+def _digests_in(folder: Path, names: Iterable[str], workers: Workers) -> dict[str, str]:
+    """Return the digest of each of these files that the folder has. A folder in the place of one has none."""
+    has = cache(lambda first: os.path.lexists(folder / on_disk(first)))
+    paths = {name: f"{folder}/{_inside(folder, name)}" for name in names if has(name.partition("/")[0])}
+    found = zip(paths, workers.map(_digest_at, list(paths.values()), "Comparing with the earlier export"), strict=True)
+    return {name: own for name, own in found if own is not None}
+
+
+def _digest_at(path: str) -> str | None:
+    if not os.path.isfile(path):
+        return "" if os.path.exists(path) else None
+    with open(path, "rb") as file:
+        return digest(file.read())
+
+
+def _move_into(folder: str, tree: str) -> None:
+    """Move all that `tree` holds into `folder`. A subfolder that is new there moves whole."""
+    for name in sorted(os.listdir(tree)):
+        draft, place = os.path.join(tree, name), os.path.join(folder, name)
+        if os.path.isdir(place):
+            _move_into(place, draft)
+        else:
+            os.replace(draft, place)

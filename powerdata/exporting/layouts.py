@@ -2,22 +2,23 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
 from powerdata import photos
 from powerdata.errors import PowerdataError
-from powerdata.exporting.folder import write_folder
+from powerdata.exporting.folder import Content, write_folder
 from powerdata.exporting.licences import image_licences, licence_files
 from powerdata.formats.coco_types import Coco, CocoAnnotation, CocoImage
-from powerdata.formats.voc import voc_mask, voc_values
+from powerdata.formats.voc import voc_layers, voc_mask, voc_values
 from powerdata.formats.yolo import yolo_config, yolo_labels
-from powerdata.progress import notify, pluralise, track
+from powerdata.progress import notify, pluralise
 from powerdata.store.dataset import Dataset
 
-Files = Iterator[tuple[str, bytes]]
+Files = Iterator[tuple[str, Content]]
 """Each file's path in the export, and its content."""
 Subsets = dict[str, Coco]
 ImageCounts = tuple[int, dict[str, int]]
@@ -68,7 +69,7 @@ def lines_of(rows: Iterable[str]) -> bytes:
 def export_coco(dataset: Dataset, subsets: Subsets) -> Files:
     """Yield the images, and a COCO file for each subset."""
     for image, _ in each_image(subsets):
-        yield f"images/{image.file_name}", dataset.image_bytes(image)
+        yield f"images/{image.file_name}", dataset.image_reader(image)
     for name, coco in subsets.items():
         # pycocotools opens a file in the locale's encoding, so it has to be ASCII.
         yield f"annotations/instances_{name}.json", json.dumps(msgspec.to_builtins(coco)).encode()
@@ -77,13 +78,12 @@ def export_coco(dataset: Dataset, subsets: Subsets) -> Files:
 @image_exporter
 def export_voc(dataset: Dataset, subsets: Subsets) -> Files:
     """Yield the images as JPEG, their class masks, the subsets' names and the class names."""
-    values = voc_values(dataset.classes)
+    values, classes = voc_values(dataset.classes), {category.id: category for category in dataset.classes}
     for image, annotations in each_image(subsets):
-        data, stem = dataset.image_bytes(image), stem_of(image)
+        stem, layers = stem_of(image), voc_layers(annotations, classes, values)
         # VOC loaders add ".jpg" to the names in a list.
-        is_jpeg = data.startswith(b"\xff\xd8")
-        yield f"JPEGImages/{stem}.jpg", data if is_jpeg else photos.encode(photos.decode(data))
-        yield f"SegmentationClass/{stem}.png", voc_mask(annotations, values, image.width, image.height)
+        yield f"JPEGImages/{stem}.jpg", image_as(".jpg", dataset, image)
+        yield f"SegmentationClass/{stem}.png", partial(voc_mask, layers, (image.width, image.height))
     for name, coco in subsets.items():
         yield f"ImageSets/Segmentation/{name}.txt", lines_of(stem_of(image) for image in coco.images)
     yield "class_names.txt", lines_of(["_background_", *(category.name for category in values)])
@@ -100,8 +100,8 @@ def export_yolo(dataset: Dataset, subsets: Subsets) -> Files:
         paths[image.file_name] = f"images/{folder}/{image.file_name}"
         objects = [annotation for annotation in annotations if not annotation.iscrowd]
         ignored += len(annotations) - len(objects)
-        yield paths[image.file_name], dataset.image_bytes(image)
-        yield f"labels/{folder}/{stem_of(image)}.txt", yolo_labels(objects, indices, image.width, image.height)
+        yield paths[image.file_name], dataset.image_reader(image)
+        yield f"labels/{folder}/{stem_of(image)}.txt", partial(yolo_labels, objects, indices, image.width, image.height)
     if ignored:
         notify(f"YOLO has no regions to ignore or crowds: {pluralise(ignored, 'such annotation')} became background.")
     yield from _yolo_configs(subsets, paths, [category.name for category in classes])
@@ -132,14 +132,24 @@ def image_folders(subsets: Subsets) -> dict[str, str]:
 
 
 def each_image(subsets: Subsets) -> Iterable[tuple[CocoImage, list[CocoAnnotation]]]:
-    """Return each image once, with its annotations, by name and with a progress bar."""
+    """Return each image once, with its annotations, by name."""
     found: dict[str, tuple[CocoImage, list[CocoAnnotation]]] = {}
     for coco in subsets.values():
         annotations = coco.by_image()
         found |= {image.file_name: (image, annotations[image.id]) for image in coco.images}
-    return track([found[name] for name in sorted(found)], "Exporting")
+    return [found[name] for name in sorted(found)]
+
+
+def image_as(suffix: str, dataset: Dataset, image: CocoImage) -> Content:
+    """Return an image's file, converted if it has another suffix."""
+    read = dataset.image_reader(image)
+    return read if image.file_name.endswith(suffix) else partial(_converted, read, suffix)
+
+
+def _converted(read: Callable[[], bytes], suffix: str) -> bytes:
+    return photos.encode(photos.decode(read()), suffix)
 
 
 def stem_of(image: CocoImage) -> str:
     """Return an image's name without its suffix."""
-    return PurePosixPath(image.file_name).stem
+    return image.file_name.rpartition(".")[0]

@@ -1,7 +1,6 @@
 """The table of licences that goes with an export, as only COCO has a place for them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import PurePosixPath
 
 import msgspec
 
@@ -23,5 +22,5 @@ def image_licences(lists: Iterable[Coco]) -> dict[str, Licence | None]:
     found: dict[str, Licence | None] = {}
     for coco in lists:
         listed = {each["id"]: msgspec.convert(each, Licence) for each in coco.licenses}
-        found |= {PurePosixPath(image.file_name).stem: listed.get(image.license) for image in coco.images}
+        found |= {image.file_name.rpartition(".")[0]: listed.get(image.license) for image in coco.images}
     return found

@@ -8,7 +8,16 @@ from functools import lru_cache
 import yaml
 
 from powerdata import photos
-from powerdata.exporting.layouts import FOLDERS, Files, Subsets, image_exporter, image_folders, lines_of, stem_of
+from powerdata.exporting.layouts import (
+    FOLDERS,
+    Files,
+    Subsets,
+    image_as,
+    image_exporter,
+    image_folders,
+    lines_of,
+    stem_of,
+)
 from powerdata.formats.coco_types import CocoImage
 from powerdata.geometry.raster import Rings
 from powerdata.parallel import Workers
@@ -30,12 +39,10 @@ def export_masks(dataset: Dataset, subsets: Subsets) -> Files:
     copied: set[str] = set()
     with Workers() as workers:
         for image, mask in _masks(dataset, subsets, workers):
-            folder, data = folders[image.file_name], dataset.image_bytes(image)
+            folder = folders[image.file_name]
             stem = _stem(image, folder)
             names[image.id] = f"{folder}/{stem}"
-            if not image.file_name.endswith(suffix):
-                data = photos.encode(photos.decode(data), suffix)
-            yield f"images/{folder}/{stem}{suffix}", data
+            yield f"images/{folder}/{stem}{suffix}", image_as(suffix, dataset, image)
             yield f"masks/{folder}/{stem}.png", mask
             # `imagefolder` reads only the metadata inside a split's folder, and follows no path out of there.
             # Without a suffix, the copy is not taken for an image by those who search that folder.
@@ -73,7 +80,7 @@ def _masks(dataset: Dataset, subsets: Subsets, workers: Workers) -> Iterable[tup
             objects = [(bool(each.iscrowd), each.segmentation) for each in annotations]
             images[image.id] = image
             drawings[image.id] = objects, (image.width, image.height), unpadded_size(dataset, image)
-    return zip(images.values(), workers.map(_mask_file, list(drawings.values()), "Exporting"), strict=True)
+    return zip(images.values(), workers.map(_mask_file, list(drawings.values()), "Drawing masks"), strict=True)
 
 
 def _mask_file(drawing: tuple[list[tuple[bool, Rings]], Size, Size]) -> bytes:

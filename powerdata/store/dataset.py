@@ -1,9 +1,9 @@
 """Finds a dataset and reads it."""
 
 import os
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import overload
 
@@ -116,6 +116,14 @@ def broken_output(path: Path, detail: str = "") -> PowerdataError:
     """Return the error for an image, mask or list of a dataset that is missing or cannot be used."""
     state, verb = (f"damaged or was changed{detail}", "Delete it and run") if path.is_file() else ("missing", "Run")
     return PowerdataError(f"{path}: the file is {state}.\n{verb} `powerdata build` to write it again.")
+
+
+def _intact_bytes(path: str, expected: str | None) -> bytes:
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            if digest(data := file.read()) == expected:
+                return data
+    raise broken_output(Path(path))
 
 
 def unfinished(root: Path) -> PowerdataError:
@@ -251,14 +259,16 @@ class Dataset(Sequence[Shot]):
 
     def image_bytes(self, image: CocoImage) -> bytes:
         """Return an image's file, and refuse one that is not as it was written."""
-        return self.intact_bytes(f"images/{image.file_name}", self.image_digests.get(image.file_name))
+        return self.image_reader(image)()
+
+    def image_reader(self, image: CocoImage) -> Callable[[], bytes]:
+        """Return a picklable function that gives `image_bytes`."""
+        path = f"{self.root}/images/{on_disk(image.file_name)}"
+        return partial(_intact_bytes, path, self.image_digests.get(image.file_name))
 
     def intact_bytes(self, name: str, expected: str | None) -> bytes:
         """Return the file at a path in the dataset, if it has the `expected` digest."""
-        path = self.root / on_disk(name)
-        if not path.is_file() or digest(data := path.read_bytes()) != expected:
-            raise broken_output(path)
-        return data
+        return _intact_bytes(f"{self.root}/{on_disk(name)}", expected)
 
     @cached_property
     def image_digests(self) -> dict[str, str]:

@@ -26,6 +26,7 @@ from powerdata.formats.voc import voc_values
 from powerdata.formats.yolo import yolo_config, yolo_labels
 from powerdata.geometry.raster import mask_of, rings_of, rle_of
 from powerdata.shots import Category, Shape
+from powerdata.store.line_labels import label_mask, only_lines
 from powerdata.store.verdicts import Verdict, write_verdicts
 from powerdata.synthetic import write_aerial
 
@@ -98,6 +99,36 @@ def test_voc_keeps_holes_and_marks_void_and_crowds_255(odd, tmp_path):
     assert dict(zip(values[1:], counts[1:], strict=True)) == {1: 180, 2: 800, 255: 500}
     assert (tmp_path / "voc/class_names.txt").read_text().split() == ["_background_", "cable", "tower"]
     assert (tmp_path / f"voc/JPEGImages/{name}.jpg").is_file()
+
+
+@pytest.mark.parametrize("layout", ["voc", "masks"])
+def test_255_hides_a_cable_just_where_training_ignores_it(tmp_path, layout):
+    over = [("void", 10), ("cable", 40), ("tower", 70)]
+    crowds = [(name, shapely.box(x, 40, x + 20, 60), True) for name, x in over]
+    label(tmp_path / "source", "a", ("cable", shapely.box(0, 48, 160, 52)), *crowds)
+    dataset = powerdata.convert(tmp_path / "source", output=tmp_path / "dataset").dataset
+    out = powerdata.export(dataset, format=layout, output=tmp_path / "out").output
+    again = powerdata.convert(out, output=tmp_path / "again").dataset
+
+    def as_trained(root):
+        lines = only_lines(powerdata.open_dataset(root).coco()).annotations
+        return label_mask([(each.iscrowd, each.segmentation) for each in lines], (160, 100), (160, 100))
+
+    assert as_trained(dataset)[50, 20:120:30].tolist() == [255, 255, 1, 1]
+    assert (as_trained(again)[48:52] == as_trained(dataset)[48:52]).all()
+
+
+def test_an_export_shares_no_file_with_the_dataset_and_keeps_those_that_stay(odd, tmp_path):
+    out = powerdata.export(odd, format="yolo", output=tmp_path / "out").output
+    (image,) = out.glob("images/*/*")
+    first = image.stat()
+    assert first.st_nlink == 1
+    powerdata.export(odd, format="yolo", output=out)
+    assert (image.stat().st_ino, image.stat().st_mtime_ns) == (first.st_ino, first.st_mtime_ns)
+    image.write_bytes(b"retouched")
+    assert powerdata.check(odd).ok
+    with pytest.raises(powerdata.PowerdataError, match="changed since the last export"):
+        powerdata.export(odd, format="yolo", output=out)
 
 
 def test_coco_keeps_holes_and_is_ascii(odd, tmp_path):

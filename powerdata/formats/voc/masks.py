@@ -1,17 +1,21 @@
 """VOC-style class masks: palette PNGs in which a pixel's value is its class."""
 
-import io
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
-from PIL import Image
 
+from powerdata import photos
 from powerdata.errors import PowerdataError
 from powerdata.formats.coco_types import CocoAnnotation
-from powerdata.geometry.raster import draw_mask
-from powerdata.shots import Category
+from powerdata.geometry.raster import Rings, draw_mask
+from powerdata.shots import Category, Size
 
 VOID = 255
+
+Layers = list[tuple[int, list[Rings]]]
+"""From the bottom up, a value and the objects that are drawn in it."""
 
 
 def voc_colour(value: int) -> list[int]:
@@ -19,7 +23,7 @@ def voc_colour(value: int) -> list[int]:
     return [sum((value >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3)]
 
 
-_PALETTE = [level for value in range(256) for level in voc_colour(value)]
+_PALETTE = bytes(level for value in range(256) for level in voc_colour(value))
 
 
 def voc_values(classes: Sequence[Category]) -> dict[Category, int]:
@@ -33,15 +37,34 @@ def voc_values(classes: Sequence[Category]) -> dict[Category, int]:
     return {category: value for value, category in enumerate(kept, 1)}
 
 
-def voc_mask(annotations: Iterable[CocoAnnotation], values: Mapping[Category, int], width: int, height: int) -> bytes:
-    """Return one image's mask. Small objects lie over large ones, lines over both, and regions to ignore over all."""
-    by_id = {category.id: value for category, value in values.items()}
-    lines = {category.id for category in values if category.line}
-    canvas = np.zeros((height, width), np.uint8, order="F")
-    for annotation in sorted(annotations, key=lambda each: (each.iscrowd, each.category_id in lines, -each.area)):
-        covered = draw_mask([annotation.segmentation], (width, height))
-        canvas[covered.astype(bool)] = VOID if annotation.iscrowd else by_id[annotation.category_id]
-    image = Image.fromarray(canvas)
-    image.putpalette(_PALETTE)
-    image.save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
+def voc_layers(
+    annotations: Iterable[CocoAnnotation], classes: Mapping[int, Category], values: Mapping[Category, int]
+) -> Layers:
+    """Return what one image's mask is drawn from. `classes` are by id.
+
+    Small objects lie over large ones, crowds over both, and lines over those. On top are the regions in which a line
+    counts for nothing: those to ignore, and crowds of lines.
+    """
+
+    def height(annotation: CocoAnnotation) -> tuple[bool, int, int]:
+        category = classes[annotation.category_id]
+        return category.line or category.ignore, annotation.iscrowd, -annotation.area
+
+    ordered = sorted(annotations, key=height)
+    runs = groupby(ordered, lambda each: VOID if each.iscrowd else values[classes[each.category_id]])
+    return [(value, [each.segmentation for each in same]) for value, same in runs]
+
+
+def voc_mask(layers: Layers, size: Size) -> bytes:
+    """Return the file of a mask of that width and height."""
+    if not layers:
+        return _blank_mask(size)
+    canvas = np.zeros(size[::-1], np.uint8)
+    for value, objects in layers:
+        canvas += (value - canvas) * draw_mask(objects, size)
+    return photos.encode_labels(canvas, _PALETTE)
+
+
+@lru_cache(maxsize=8)
+def _blank_mask(size: Size) -> bytes:
+    return photos.encode_labels(np.zeros(size[::-1], np.uint8), _PALETTE)

@@ -79,7 +79,7 @@ def _doubt(shot: Shot, name: str, fault: Fault, label: Ribbon | None, scale: Flo
     def measured(ribbon: Ribbon | None) -> tuple[Points, float]:
         if ribbon is None:
             return [], 0.0
-        width = ribbon.width * zoom
+        width = float(ribbon.width * zoom)
         return few_points(ribbon.line * scale, size, max(0.7, width / 8)), round(width, 1)
 
     (drawn, drawn_width), (correction, width) = measured(label), measured(fault.correction)

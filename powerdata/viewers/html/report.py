@@ -118,14 +118,9 @@ def _render(dataset: Dataset) -> str:
         fitted=list(draw_fitted(dataset)),
         no_cable=list(draw_no_cable(dataset)),
         inks={"model": hex_colour(BY_MODEL), "stroke": hex_colour(AS_DRAWN), "no_cable": hex_colour(NO_CABLE)},
-<<<<<<< ours
-        augmented=list(draw_augmented(dataset, listing.images)),
+        augmented=list(draw_augmented(dataset, [image for own in listing.jobs.values() for image in own])),
         suspects=list(draw_doubts(dataset, doubts) if doubts else draw_suspects(dataset, shortlist(judged))),
         by_cable=bool(doubts),
-=======
-        augmented=list(draw_augmented(dataset, [image for own in listing.jobs.values() for image in own])),
-        suspects=list(draw_suspects(dataset, shortlist(judged))),
->>>>>>> theirs
         judged=len(judged),
         findings=_group_by_code(stats.findings),
         left_out=_list_left_out(dataset),

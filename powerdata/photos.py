@@ -95,13 +95,16 @@ def probe_whole(data: bytes) -> Photo:
     return photo
 
 
-def decode(data: bytes, photo: Photo | None = None, order: Order = "RGB") -> Pixels:
-    """Return the upright 8-bit pixels of a photo's file. `photo` is its header, where that is known."""
+def decode(data: bytes, photo: Photo | None = None, order: Order = "RGB", into: Pixels | None = None) -> Pixels:
+    """Return the upright 8-bit pixels of a photo's file. `photo` is its header, where that is known.
+
+    The result may lie in `into`, a flat array of three bytes or more for each pixel.
+    """
     photo = photo or probe(data)
     if photo.format == "JPEG":
         try:
             # Repeating the colour samples, where smoothing them would blur them again, lets a tile keep the photo's.
-            return _upright(simplejpeg.decode_jpeg(data, order, fastupsample=True), photo.orientation)
+            return _upright(simplejpeg.decode_jpeg(data, order, fastupsample=True, buffer=into), photo.orientation)
         except ValueError as error:
             if any(sign in str(error).lower() for sign in _DAMAGE):
                 raise _damaged(error) from None

@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from powerdata.metrics.line_errors import REACH
+from powerdata.metrics.matches import best_pairs
 from powerdata.metrics.ribbons import Ribbon
 from powerdata.metrics.types import DoubtKind
 from powerdata.scoring.doubts.evidence import Sighting, View, apart, fitted, traced
@@ -47,18 +48,49 @@ def faults_of(view: View, labels: Sequence[Ribbon], taken: Pixels, others: shape
     """
     own = fitted(view, labels)
     seats = [_seat(view, label, cable) for label, cable in zip(labels, own, strict=True)]
+    cables = [(cable, _bare(view, cable.ribbon, labels, taken)) for cable in _sightings(view, labels, own, seats)]
+    cables = [(cable, bare) for cable, bare in cables if bare.sum() >= 2]
+
+    shifts = {
+        (row, column): fault
+        for row, (cable, bare) in enumerate(cables)
+        for column, seat in enumerate(seats)
+        if (fault := _shifted(view, cable, bare, column, labels[column], seat))
+    }
+    scores = np.zeros((len(cables), len(labels)))
+    for pair, fault in shifts.items():
+        scores[pair] = fault.score
+    moved = dict(best_pairs(scores, LEAST_SCORE))
+    faults = [shifts[pair] for pair in moved.items()]
+
+    for row, (cable, bare) in enumerate(cables):
+        if cable.traced and row not in moved:
+            faults += _unlabelled(view, cable, bare, labels, others)
+    for number, (label, fit, seat) in enumerate(zip(labels, own, seats, strict=True)):
+        if number not in moved.values():
+            faults += _misdrawn(view, number, label, fit, seat)
+    return _distinct(fault for fault in faults if fault.score >= LEAST_SCORE)
+
+
+def _sightings(
+    view: View, labels: Sequence[Ribbon], own: Sequence[Sighting | None], seats: Sequence[Floats]
+) -> list[Sighting]:
+    """Return each cable once: those that the model traces, and those that the photo shows at or near a label."""
     sightings = traced(view)
     for label, cable, seat in zip(labels, own, seats, strict=True):
         further = fitted(view, [label], max(label.width, REACH / 6)) if seat.mean() < _UNSEATED else []
         for each in filter(None, (cable, *further)):
             if all(apart(each.ribbon, known.ribbon).mean() > 0.3 for known in sightings):
                 sightings.append(each)
-    faults = [fault for each in sightings for fault in _unlabelled(view, each, labels, seats, taken, others)]
-    moved = {fault.label for fault in faults if fault.kind == "shifted" and fault.score >= LEAST_SCORE}
-    for number, (label, cable, seat) in enumerate(zip(labels, own, seats, strict=True)):
-        if number not in moved:
-            faults += _misdrawn(view, number, label, cable, seat)
-    return _distinct(fault for fault in faults if fault.score >= LEAST_SCORE)
+    return sightings
+
+
+def _bare(view: View, cable: Ribbon, labels: Sequence[Ribbon], taken: Pixels) -> Floats:
+    """Return from 0 to 1 how far each station of a cable lacks a label that it should have."""
+    counts = view.at(view.valid_mask, cable.stations) * (1 - view.at(taken, cable.stations))
+    return np.asarray(
+        np.min([counts, *(apart(cable, label) for label in labels)] if counts.any() else [counts], axis=0)
+    )
 
 
 def _distinct(faults: Iterable[Fault]) -> list[Fault]:
@@ -82,40 +114,23 @@ def _weight(view: View, length: float) -> float:
 
 
 def _unlabelled(
-    view: View,
-    cable: Sighting,
-    labels: Sequence[Ribbon],
-    seats: Sequence[Floats],
-    taken: Pixels,
-    others: shapely.Geometry,
+    view: View, cable: Sighting, bare: Floats, labels: Sequence[Ribbon], others: shapely.Geometry
 ) -> Iterator[Fault]:
-    """Yield the faults that leave a cable, or a part of it, without a label."""
+    """Yield the faults of a cable that has no label at its `bare` stations."""
     ribbon = cable.ribbon
-    off_labels = np.array([apart(ribbon, label) for label in labels]).reshape(-1, len(ribbon.stations))
-    bare = off_labels.min(axis=0, initial=1) * view.at(view.valid_mask, ribbon.stations)
-    bare *= 1 - view.at(taken, ribbon.stations)
-    if bare.sum() < 2:
-        return
-    shifts = (_shifted(view, cable, bare, number, labels[number], seat) for number, seat in enumerate(seats))
-    if shift := max(filter(None, shifts), key=lambda fault: fault.score, default=None):
-        yield shift
-        if shift.score >= LEAST_SCORE:
-            return
-    if cable.traced:
-        owners = [
-            n for n, label in enumerate(labels) if apart(label, ribbon).mean() < 0.6 and off_labels[n].mean() < 0.95
-        ]
-        if owners:
-            clear = bare * ~shapely.contains_xy(others, *ribbon.stations.T)
-            yield from _short(view, cable, clear, {number: labels[number] for number in owners})
-        else:
-            yield _missing(view, cable, bare, labels)
+    clear = bare * ~shapely.contains_xy(others, *ribbon.stations.T)
+    on_it = ((number, label) for number, label in enumerate(labels) if apart(label, ribbon).mean() < 0.6)
+    if owners := {number: label for number, label in on_it if apart(ribbon, label).mean() < 0.95}:
+        yield from _short(view, cable, clear, owners)
+    else:
+        yield _missing(view, cable, (bare + clear) / 2, labels)
 
 
 def _shifted(view: View, cable: Sighting, bare: Floats, number: int, label: Ribbon, seat: Floats) -> Fault | None:
     """Return the fault of a label that runs beside the `bare` stations of a cable, and has none so plain under it."""
     gaps, nearest = label.beside(cable.ribbon)
-    near = gaps < max(_WIDTHS * max(label.width, cable.ribbon.width), REACH)
+    reach = max(_WIDTHS * max(label.width, cable.ribbon.width), REACH)
+    near = gaps < reach
     off = near * bare[nearest] * apart(label, cable.ribbon)
     if near.mean() < 0.4 or off.sum() < 4:
         return None
@@ -124,6 +139,8 @@ def _shifted(view: View, cable: Sighting, bare: Floats, number: int, label: Ribb
     # The label vouches for a cable here, so either the photo or the model may say where.
     sure = 1 - (1 - cable.in_photo) * (1 - cable.by_model)
     score = sure * min(1, gain / 0.8) * _weight(view, 2 * off.sum() * label.step) * min(1, 0.3 + off.mean())
+    # Of two cables, the nearer is the likelier.
+    score *= 1 - 0.2 * (np.median(gaps[near]) / reach) ** 2
     moved = _moved_onto(label, cable.ribbon)
     return Fault("shifted", score, moved, number, moved)
 

@@ -5,10 +5,13 @@
   const BEHIND = "Tags have changed outside this page. Reload it to see them.";
   const NOT_STORED = ["Annotate", "CreateNewField", "EditCustomColors", "EditLabels", "EditSavedViews",
     "EditWorkspaces", "ManageSchema", "ModifySidebarGroup"];
+  // By sample: the x, y and breadth of the place of its worst suspect cable, and the shape of its picture.
+  const CLOSE_UPS = window.closeUps ?? {};
 
   // The App puts `proxy` before the path of each of its requests.
   const base = `/${location.pathname.split("/")[1]}`;
   const address = new URL(location);
+  if (!address.search && Object.keys(CLOSE_UPS).length) address.searchParams.set("view", "suspect-cables");
   address.searchParams.set("proxy", base);
   history.replaceState(null, "", address);
 
@@ -22,6 +25,25 @@
 
   // On a narrow screen the grid's sidebar leaves no room for the pictures, nor for the button that hides it.
   if (innerWidth < 700) localStorage.setItem("sidebarVisible-modal-false", "false");
+
+  // The App can zoom only by hand, so this turns its wheel, once for each sample that is opened.
+  const WHEEL_STEP = 1.09;
+  let zoomed = null;
+  const openOnCable = () => {
+    const sample = new URL(location).searchParams.get("id");
+    const canvas = document.querySelector("#modal [data-cy=looker] canvas[canvas-loaded=true]");
+    if (!sample) zoomed = null;
+    if (!CLOSE_UPS[sample] || !canvas || canvas === zoomed) return;
+    zoomed = canvas;
+    const [x, y, breadth, shape] = CLOSE_UPS[sample];
+    const box = canvas.getBoundingClientRect();
+    const width = Math.min(box.width, box.height * shape);
+    const at = { clientX: box.x + box.width / 2 + (x - 0.5) * width, clientY: box.y + box.height / 2 + ((y - 0.5) * width) / shape };
+    for (let shown = box.width / width; shown > breadth; shown /= WHEEL_STEP) {
+      canvas.dispatchEvent(new WheelEvent("wheel", { ...at, deltaY: -1, bubbles: true, cancelable: true }));
+    }
+  };
+  setInterval(openOnCable, 200);
 
   new MutationObserver(() => {
     // In an opened sample the tagger starts on its labels, and the verdict is folded up to a count.

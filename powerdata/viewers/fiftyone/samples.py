@@ -1,8 +1,8 @@
 """A dataset as FiftyOne samples, with its fields and saved views. Only the App's process imports this."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 import fiftyone as fo
 import numpy as np
@@ -11,11 +11,13 @@ import shapely
 from powerdata.curate.issues import duplicate_sets
 from powerdata.errors import Finding
 from powerdata.files import as_text
+from powerdata.geometry.graph import grouped
 from powerdata.geometry.raster import Rings, rings_of
+from powerdata.metrics.types import Doubt, DoubtKind
 from powerdata.shots import Shot, Window
 from powerdata.store.dataset import Dataset
 from powerdata.store.source_dataset import SourceDataset
-from powerdata.store.suspects import read_suspects, shortlist
+from powerdata.store.suspects import read_doubts, read_suspects, shortlist, spot_of
 from powerdata.store.waiting import Waiting
 from powerdata.viewers.fiftyone.attributes import AttributeFields
 from powerdata.viewers.fiftyone.media import Media, Paths
@@ -41,6 +43,7 @@ _FACTS = {
 }
 # The App draws the first on top.
 _LABELS = {
+    "suspect_cables": fo.Polylines,
     "by_model": fo.Polylines,
     "strokes": fo.Polylines,
     "polygons": fo.Polylines,
@@ -52,6 +55,9 @@ _LABELS = {
 _POOL = ["#3a6ea5", "#2a9d8f", "#7b5ea7", "#5c8d3a", "#6c757d", "#1d8fb8"]
 # The App writes labels in white, so a stroke cannot be white as in the report.
 _STROKE = "#0060ff"
+_SUSPECT = "#b89b00"
+_CLOSE_UP, _CLOSE_UP_WIDTHS = 600, 60
+"""An opened sample shows this many pixels around its worst cable, or this many of that cable's widths."""
 
 
 def fill(samples: Any, dataset: Dataset, waiting: Waiting, media: Media, tiles: bool) -> dict[str, str]:
@@ -63,18 +69,24 @@ def fill(samples: Any, dataset: Dataset, waiting: Waiting, media: Media, tiles: 
     for name, label in _LABELS.items():
         samples.add_sample_field(name, fo.EmbeddedDocumentField, embedded_doc_type=label)
     samples.add_sample_field("polygons.polylines.ignore", fo.BooleanField)
+    for name, field in {"reason": fo.StringField, "rank": fo.IntField}.items():
+        samples.add_sample_field(f"suspect_cables.polylines.{name}", field)
     attributes = AttributeFields(dataset.shots.values())
     attributes.declare(samples)
 
     shots: list[Sequence[str]] = []
+    close_ups = []
 
     def made() -> Iterator[Any]:
         labelled = _entries(dataset, media, attributes, tiles)
         for shown, fields in chain(labelled, _waiting_entries(dataset, waiting, media)):
             shots.append(shown)
+            close_ups.append(fields.pop("close_up", None))
             yield fo.Sample(verdict=[], **fields)
 
     ids = samples.add_samples(made(), progress=False)
+    # The page opens on these.
+    samples.info["close_ups"] = {sample: place for sample, place in zip(ids, close_ups, strict=True) if place}
     _configure(samples, dataset)
     _save_views(samples, dataset, tiles)
     return {sample: shown[0] for sample, shown in zip(ids, shots, strict=True) if len(shown) == 1}
@@ -85,6 +97,7 @@ def _entries(
 ) -> Iterator[tuple[Sequence[str], Fields]]:
     """Yield the ids of the shots that each sample shows, with its fields. A shot without tiles is shown whole."""
     facts, regions = _shot_facts(dataset)
+    doubts = _doubts(dataset, regions)
     whole = dict(dataset.shots)
     if tiles:
         coco = dataset.coco()
@@ -103,6 +116,7 @@ def _entries(
                 continue
             whole.pop(shots[0], None)
             fields |= _origins(dataset.shots[shots[0]], image.window) if image.window else {}
+            fields |= _cables(doubts[shots[0]], image.window) if image.window and shots[0] in doubts else {}
             yield shots, fields | facts[shots[0]] | _region(regions.get(shots[0]), image.window)
     for name, shot in sorted(whole.items()):
         size, pairs = (shot.photo.width, shot.photo.height), zip(shot.shapes, shot.geometries(), strict=True)
@@ -111,6 +125,7 @@ def _entries(
             for position, (shape, geometry) in enumerate(pairs)
         )
         fields = _picture(media.add_shot(shot), objects, *size, augmented=False) | _origins(shot, (0, 0, *size))
+        fields |= _cables(doubts[name], (0, 0, *size)) if name in doubts else {}
         yield [name], fields | facts[name] | _region(regions.get(name), (0, 0, *size))
 
 
@@ -183,6 +198,31 @@ def _region(box: Sequence[int] | None, window: Sequence[int] | None) -> Fields:
     return {"suspect_region": fo.Detection(label="suspect", bounding_box=[*corners[0].tolist(), *size.tolist()])}
 
 
+def _doubts(dataset: Dataset, shots: Container[str]) -> dict[str, list[tuple[int, Doubt]]]:
+    """Return the doubtful cables of these shots, each with its rank among all."""
+    doubts = [] if isinstance(dataset, SourceDataset) else read_doubts(dataset.root, dataset.shots.values())
+    return grouped((doubt.shot, (rank, doubt)) for rank, doubt in enumerate(doubts, 1) if doubt.shot in shots)
+
+
+def _cables(doubts: Iterable[tuple[int, Doubt]], window: Window) -> Fields:
+    """Return the doubtful cables in a window of their shot, and the `close_up` of the worst.
+
+    That is its middle and its breadth as shares of the window, and the window's width over its height.
+    """
+    x, y, width, height = window
+    polylines, close_up = [], None
+    for rank, doubt in doubts:
+        line = shapely.LineString(doubt.points)
+        for polyline in _lines([(doubt.kind, line)], window).polylines:
+            polyline.confidence, polyline["reason"], polyline["rank"] = doubt.score, doubt.reason, rank
+            polylines.append(polyline)
+            shown = line & shapely.box(x, y, x + width, y + height)
+            spot = shapely.shortest_line(shown, shapely.Point(spot_of(doubt))).coords[0]
+            breadth = max(_CLOSE_UP, _CLOSE_UP_WIDTHS * max(doubt.width, doubt.drawn_width))
+            close_up = close_up or [(spot[0] - x) / width, (spot[1] - y) / height, breadth / width, width / height]
+    return {"suspect_cables": fo.Polylines(polylines=polylines), "close_up": close_up}
+
+
 def _shot_facts(dataset: Dataset) -> tuple[dict[str, Fields], dict[str, Sequence[int] | None]]:
     """Return the fields of each shot, and where each suspect is most in doubt."""
     shots = list(dataset.shots.values())
@@ -241,7 +281,8 @@ def _configure(samples: Any, dataset: Dataset) -> None:
         path: [{"value": label, "color": hex_colour(BY_MODEL)} for label in samples.distinct(f"{path}.polylines.label")]
         for path in ("by_model", "pre_labels")
     }
-    by_label = {**green, "strokes": fit_colours, "polygons": colours}
+    doubted = [{"value": kind, "color": _SUSPECT} for kind in get_args(DoubtKind)]
+    by_label = {**green, "suspect_cables": doubted, "strokes": fit_colours, "polygons": colours}
     fields = [
         *({"path": path, "colorByAttribute": "label", "valueColors": own} for path, own in by_label.items()),
         {"path": "mask", "maskTargetsColors": [{"intTarget": 255, "color": "#00ffff"}]},
@@ -278,6 +319,7 @@ def _save_views(samples: Any, dataset: Dataset, tiles: bool) -> None:
     if tiles:
         views["augmented"] = samples.match(field("augmented"))
     of_labelling = {
+        "suspect cables": samples.match(field("suspect_cables.polylines").length() > 0).sort_by("suspect_rank"),
         "no cable": samples.match(field("no_cable") > 0),
         "by a model": samples.match(field("by_model.polylines").length() > 0),
         "unlabelled": samples.match(field("status") == "unlabelled"),

@@ -54,7 +54,7 @@ def annotate(
     """Open Labelme on the photos that wait for labels, in a dataset or in a folder.
 
     A photo waits while it has no annotation, while its `unreviewed` flag is ticked, while one of its strokes has no
-    cable under it, and while it is marked `relabel`.
+    cable under it, while it is marked `relabel`, and while `validate` suggests a correction for it.
     """
     from powerdata.progress import pluralise
 
@@ -62,6 +62,7 @@ def annotate(
     if as_json:
         return show_json(result)
     reasons = dict.fromkeys(result.relabel, "relabel") | dict.fromkeys(result.no_cable, "a stroke with no cable")
+    reasons |= dict.fromkeys(result.suspect, "a suspect cable")
     reasons |= dict.fromkeys(result.unlabelled, "unlabelled") | dict.fromkeys(result.pre_labelled, "a pre-label")
     if list_only and reasons:
         show_table(["waits as", "photo"], [(reason, photo) for photo, reason in reasons.items()], left=2)

@@ -76,7 +76,24 @@ def delete(window, number):
     window.remove_labels(shapes=canvas.delete_selected())
 
 
-STEPS = {step.__name__: step for step in (untick, draw, drag, delete)}
+def edit(window, number, label=None):
+    """Open a shape's dialog, and untick its flags there or else type another label."""
+    canvas, dialog = window._canvas_widgets.canvas, window._label_dialog
+    canvas.select_shapes(shapes=[canvas.shapes[number]])
+
+    def fill_in():
+        if label:
+            dialog.edit.setText(label)
+        else:
+            for box in dialog.findChildren(QtWidgets.QCheckBox):
+                box.setChecked(False)
+        dialog.accept()
+
+    QtCore.QTimer.singleShot(0, fill_in)
+    window._edit_label()
+
+
+STEPS = {step.__name__: step for step in (untick, draw, drag, delete, edit)}
 
 
 class Unused(ModuleType):

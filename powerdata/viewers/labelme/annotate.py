@@ -22,12 +22,12 @@ from powerdata.reprs import Brief
 from powerdata.shots import file_digest
 from powerdata.store.dataset import Dataset
 from powerdata.store.state import is_dataset
-from powerdata.viewers.labelme import no_cable
+from powerdata.viewers.labelme import no_cable, offers
 from powerdata.viewers.labelme.drafts import DraftSource, deliver_drafts, labelme_file_of, names_beside, write_drafts
 from powerdata.viewers.labelme.files import opens_in_place
 from powerdata.viewers.labelme.window import Window, labelme_command, run_labelme, windows_on
 from powerdata.viewers.labelme.worklist import Worklist, find_workplace, read_worklist
-from powerdata.viewers.overlay import Colour, colour_of
+from powerdata.viewers.overlay import SUSPECT, Colour, colour_of
 
 HIDDEN_FOLDER = ".powerdata-annotate"
 """Holds the lock and the drafts of a folder that is no dataset. Builds pass over names that start with a dot."""
@@ -50,6 +50,8 @@ class Annotated(Brief):
     """Those of the unlabelled photos that have a pre-label."""
     done: int
     waiting: int
+    suspect: list[Path]
+    """The photos of the other shots for which `validate` has a correction to offer."""
 
 
 def annotate(
@@ -99,12 +101,14 @@ def _annotate(root: Path, classes: list[str], prelabel: bool | None, list_only: 
     left = read_worklist(root, work.cache)
     if again := [str(photo) for photo in left.no_cable]:
         notify("\n    ".join(["A stroke has no cable under it in these, so the next `annotate` shows it:", *again]))
+    if undecided := [str(photo) for photo in left.suspect]:
+        notify("\n    ".join(["A suggestion in these was neither accepted nor deleted, so it comes back:", *undecided]))
     return _result(work, left, saved)
 
 
 def _result(start: Worklist, end: Worklist, saved: list[Path]) -> Annotated:
     relabel, unsure, pre_labelled = list(start.relabel), list(start.no_cable), list(start.pre_labels)
-    return Annotated(relabel, start.unlabelled, saved, unsure, pre_labelled, end.done, len(end))
+    return Annotated(relabel, start.unlabelled, saved, unsure, pre_labelled, end.done, len(end), list(start.suspect))
 
 
 @contextmanager
@@ -167,6 +171,8 @@ def _edit(work: Worklist, home: Path, classes: list[str]) -> list[Path]:
     """Open the windows one after the other, and return the files that were saved."""
     in_place, drafts = _plan(work)
     before = {file: file_digest(file) for file in in_place.values()}
+    if any(source.offers for source in drafts.values()):
+        notify(f"Each yellow stroke is a suggestion of `validate`. {offers.HOW}")
     try:
         windows = _windows(work.dataset, home, list(in_place), drafts)
         for number, window in enumerate(windows, 1):
@@ -178,11 +184,12 @@ def _edit(work: Worklist, home: Path, classes: list[str]) -> list[Path]:
 
 
 def _colours(dataset: Dataset, classes: list[str]) -> dict[str, Colour]:
-    """Return the colour of each label: that of its class in the review and the report, or that of a missing cable."""
+    """Return the colour of each label: that of its class in the review and the report, or that of one of our marks."""
     own = {class_key(name): colour_of(index) for index, name in enumerate(classes)}
     names = dataset.catalog.classes.names | {name: name for name in classes}
     colours = {label: own[class_key(name)] for label, name in names.items() if class_key(name) in own}
-    return colours | {label + no_cable.SUFFIX: _NO_CABLE_COLOUR for label in names}
+    marks = {no_cable.SUFFIX: _NO_CABLE_COLOUR} | dict.fromkeys(offers.SUFFIXES.values(), SUSPECT)
+    return colours | {label + suffix: colour for label in names for suffix, colour in marks.items()}
 
 
 def _collect(dataset: Dataset, home: Path, before: dict[Path, str]) -> list[Path]:
@@ -202,7 +209,8 @@ def _collect(dataset: Dataset, home: Path, before: dict[Path, str]) -> list[Path
 
 def _plan(work: Worklist) -> tuple[dict[Path, Path], dict[Path, DraftSource]]:
     """Return the photos that Labelme can open where they lie, each with its file, and those that need a draft."""
-    dataset, shots = work.dataset, work.relabel | work.no_cable
+    dataset, shots = work.dataset, work.relabel | work.no_cable | work.suspect
+    lines = {label: name for label, name in dataset.catalog.classes.names.items() if name in dataset.line_classes}
     lookup, encoding = PhotoFinder(None), dataset.recipe.reading.encoding
     in_place, drafts, promised = {}, {}, set()
     for photo in [*shots, *(photo for photo in work.unlabelled if photo not in work.damaged)]:
@@ -210,8 +218,12 @@ def _plan(work: Worklist) -> tuple[dict[Path, Path], dict[Path, DraftSource]]:
         known = [file] if shot and (file := dataset.annotation_file(shot)) else []
         own = photo if shot and not shot.photo_path else labelme_file_of(photo, lookup, encoding, *known)
         source = DraftSource(shot, own or work.pre_labels.get(photo), own=bool(own))
+        if shot and (doubts := work.offers.get(photo)):
+            offered = offers.Offers(shot.photo.digest, doubts, as_strokes=dataset.recipe.reading.line_width == "auto")
+            source = source._replace(offers=offered, classes=lines)
+        is_marked = source.offers or (shot and shot.no_cable)
         blank = not (shot or source.file or namesake.exists() or folded(str(namesake)) in promised)
-        if (blank or own == namesake) and not (shot and shot.no_cable) and opens_in_place(photo, own):
+        if (blank or own == namesake) and not is_marked and opens_in_place(photo, own):
             in_place[photo] = namesake
             promised.add(folded(str(namesake)))
         else:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
+from msgspec.structs import replace
 
 from powerdata import photos
 from powerdata.errors import PowerdataError, Unreadable
@@ -34,12 +35,15 @@ from powerdata.formats.registry import PhotoFinder, read_annotation_file, read_e
 from powerdata.progress import notify, track
 from powerdata.shots import Shot, digest
 from powerdata.store.filenames import file_stems
+from powerdata.store.suspects import Dismissal, dismiss
 from powerdata.viewers.labelme.files import Json, fit_for_labelme, labelme_content
 from powerdata.viewers.labelme.no_cable import with_marks, without_marks
+from powerdata.viewers.labelme.offers import Offers, digests_of, settled, ticked_in, with_offers
 
 FOLDER = "annotating"
 FILE_NAME = ".drafts.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only drafts with offers have it: a release that knows version 1 would deliver those as labels."""
 
 
 class DraftSource(NamedTuple):
@@ -49,6 +53,9 @@ class DraftSource(NamedTuple):
     file: Path | None = None
     own: bool = False
     """The file is the photo's annotation, and a saved draft replaces it."""
+    offers: Offers | None = None
+    classes: Mapping[str, str] = {}
+    """The class of each label of a line class."""
 
 
 class Draft(msgspec.Struct):
@@ -61,6 +68,7 @@ class Draft(msgspec.Struct):
     own: str = ""
     """The path, written likewise, of the Labelme file that this one replaces."""
     own_digest: str = ""
+    offers: Offers | None = None
 
 
 class Drafts(msgspec.Struct):
@@ -109,7 +117,7 @@ def write_drafts(root: Path, wanted: Mapping[Path, DraftSource], encoding: str |
                 continue
             copies.append(folder / on_disk(stem + drafts[-1].suffix))
     finally:
-        write_stored(folder / FILE_NAME, Drafts(drafts=drafts))
+        _write_list(folder, drafts)
     return copies
 
 
@@ -124,6 +132,9 @@ def _write_draft(root: Path, stem: str, photo: Path, source: DraftSource, encodi
         content = fit_for_labelme(read_json(str(source.file), encoding), header, stem + suffix) | {"imageData": None}
     else:
         content = labelme_content(source.shot, header, stem + suffix)
+    if source.shot and source.offers:
+        draft.offers = replace(source.offers, shown=digests_of(content["shapes"]), ticked=ticked_in(content))
+        content["shapes"] = with_offers(content["shapes"], source.shot, source.offers.doubts, source.classes)
     if source.shot:
         content["shapes"] = with_marks(content["shapes"], source.shot.no_cable)
     seed = json.dumps(content).encode()
@@ -150,7 +161,8 @@ def deliver_drafts(root: Path, encoding: str | None) -> list[Path]:
         if file.is_file() and digest(file.read_bytes()) != draft.seed:
             photo = _decode_path(root, draft.photo)
             try:
-                delivered.append(_deliver(file, root, draft, encoding))
+                if document := _settle(file, root, draft):
+                    delivered.append(_deliver(document, root, draft, encoding))
             except (PowerdataError, OSError, ValueError) as error:
                 notify(f"{file}: these labels cannot go beside {photo}: {error}\nThey stay here until that is mended.")
                 kept.append(draft)
@@ -158,20 +170,28 @@ def deliver_drafts(root: Path, encoding: str | None) -> list[Path]:
         file.unlink(missing_ok=True)
         (folder / on_disk(draft.stem + draft.suffix)).unlink(missing_ok=True)
     if kept:
-        write_stored(folder / FILE_NAME, Drafts(drafts=kept))
+        _write_list(folder, kept)
     elif (folder / FILE_NAME).exists():
         (folder / FILE_NAME).unlink()
         remove_empty_folders([folder])
     return delivered
 
 
-def _deliver(file: Path, root: Path, draft: Draft, encoding: str | None) -> Path:
+def _settle(file: Path, root: Path, draft: Draft) -> Json | None:
+    """Return a saved draft without our marks and offers, or None if offers were only deleted or passed over."""
+    document: Json = json.loads(file.read_bytes())
+    document["shapes"], dismissed = settled(without_marks(document["shapes"]), draft.offers)
+    if draft.offers and dismissed:
+        dismiss(root, [Dismissal(draft.offers.photo, doubt) for doubt in dismissed])
+    return None if draft.offers and draft.offers.is_all(document) else document
+
+
+def _deliver(document: Json, root: Path, draft: Draft, encoding: str | None) -> Path:
     """Write a saved draft's labels beside its photo, and return that file. Never replace someone else's save."""
     photo, own = _decode_path(root, draft.photo), _decode_path(root, draft.own) if draft.own else None
     if not photo.is_file():
         raise PowerdataError("the photo is gone.")
-    document = json.loads(file.read_bytes()) | {"imagePath": as_text(photo.name), "imageData": None}
-    document["shapes"] = without_marks(document["shapes"])
+    document = document | {"imagePath": as_text(photo.name), "imageData": None}
     if photo == own:
         before = read_json(str(own), encoding)
         document |= {key: before.get(key) for key in ("imagePath", "imageData")}
@@ -211,6 +231,10 @@ def _encode_path(root: Path, path: Path) -> str:
 
 def _decode_path(root: Path, stored: str) -> Path:
     return Path(os.path.normpath(root / os.fsdecode(unquote_to_bytes(stored))))
+
+
+def _write_list(folder: Path, drafts: list[Draft]) -> None:
+    write_stored(folder / FILE_NAME, Drafts(FORMAT_VERSION if any(draft.offers for draft in drafts) else 1, drafts))
 
 
 def _read_drafts(folder: Path) -> list[Draft]:

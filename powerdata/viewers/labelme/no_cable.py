@@ -15,7 +15,7 @@ from powerdata.viewers.labelme.files import Json
 
 SUFFIX = " (no cable)"
 
-_CLICK_ERROR = 4
+CLICK_ERROR = 4
 """How many pixels a quick stroke may lie beside the outline of its own cable."""
 
 
@@ -38,13 +38,14 @@ def without_marks(shapes: list[Json]) -> list[Json]:
     kept = []
     for old, new in zip(shapes, plain, strict=True):
         if old["label"] != new["label"] and (outline := _outline_of(new, plain)):
-            _hand_on(new, outline)
+            hand_on(new, outline)
         else:
             kept.append(new)
     return kept
 
 
-def _hand_on(stroke: Json, outline: Json) -> None:
+def hand_on(stroke: Json, outline: Json) -> None:
+    """Give a shape the flags, description and attributes of the one that it replaces, where it has none itself."""
     # Labelme gives a new shape every flag that its settings name, unticked.
     ticked = {name: True for name, value in (stroke.get("flags") or {}).items() if value}
     outline["flags"] = (stroke.get("flags") or {}) | (outline.get("flags") or {}) | ticked
@@ -58,7 +59,7 @@ def _outline_of(stroke: Json, shapes: list[Json]) -> Json | None:
         return None
     line = shapely.LineString(stroke["points"])
     outlines = (
-        (shape, shapely.make_valid(shapely.Polygon(shape["points"])).buffer(_CLICK_ERROR))
+        (shape, shapely.make_valid(shapely.Polygon(shape["points"])).buffer(CLICK_ERROR))
         for shape in shapes
         if shape["shape_type"] == "polygon"
         and len(shape["points"]) > 2

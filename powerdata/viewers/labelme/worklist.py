@@ -1,5 +1,6 @@
 """Finds the photos that wait for a person. It goes by the files as they are now, so no build has to come first."""
 
+import dataclasses
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from powerdata.files import PathLike, absolute, as_text
 from powerdata.formats.loading import read_text
 from powerdata.formats.registry import read_annotation_file
 from powerdata.geometry.graph import grouped
+from powerdata.metrics.types import Doubt
 from powerdata.parallel import Workers
 from powerdata.progress import abbreviate, notify, pluralise
 from powerdata.shots import Shot
@@ -27,6 +29,7 @@ from powerdata.store.dataset import Dataset, find_dataset, open_dataset
 from powerdata.store.pre_labels import find_pre_labels
 from powerdata.store.recipe import with_paths
 from powerdata.store.state import READ_CACHE, Catalog, Manifest, is_dataset, load
+from powerdata.store.suspects import has_offer, read_doubts
 
 
 @dataclass
@@ -43,11 +46,15 @@ class Worklist:
     problems: list[str]
     """What cannot be read or is gone."""
     cache: CacheContents
+    suspect: dict[Path, Shot] = field(default_factory=dict)
+    """The other shots for which `validate` has a correction."""
+    offers: dict[Path, list[Doubt]] = field(default_factory=dict)
+    """The corrections, for any shot that waits."""
     damaged: set[Path] = field(default_factory=set)
     """The unlabelled photos that pre-labelling could not read. Labelme may show one, but no build would take it."""
 
     def __len__(self) -> int:
-        return len(self.relabel) + len(self.no_cable) + len(self.unlabelled)
+        return len(self.relabel) + len(self.no_cable) + len(self.suspect) + len(self.unlabelled)
 
     @cached_property
     def pre_labels(self) -> dict[Path, Path]:
@@ -56,7 +63,7 @@ class Worklist:
 
     def outside_zips(self) -> "Worklist":
         """Return the photos beside which labels can be saved. Name the others, or raise if there are only those."""
-        waiting = [*self.relabel, *self.no_cable, *self.unlabelled]
+        waiting = [*self.relabel, *self.no_cable, *self.suspect, *self.unlabelled]
         zipped = grouped((archive, photo) for photo in waiting if (archive := archives.zip_of(photo)))
         if not zipped:
             return self
@@ -65,9 +72,12 @@ class Worklist:
         if closed.issuperset(waiting):
             raise PowerdataError(refusal)
         notify(refusal)
-        relabel, no_cable = ({k: v for k, v in own.items() if k not in closed} for own in (self.relabel, self.no_cable))
+        relabel, no_cable, suspect = (
+            {photo: shot for photo, shot in own.items() if photo not in closed}
+            for own in (self.relabel, self.no_cable, self.suspect)
+        )
         unlabelled = [photo for photo in self.unlabelled if photo not in closed]
-        return Worklist(self.dataset, relabel, no_cable, unlabelled, self.done, self.problems, self.cache)
+        return dataclasses.replace(self, relabel=relabel, no_cable=no_cable, suspect=suspect, unlabelled=unlabelled)
 
     def expected_classes(self) -> list[str]:
         """Return the names in the class lists beside the unlabelled photos, as in a batch, and in the pre-labels."""
@@ -126,15 +136,25 @@ def read_worklist(root: Path, known: CacheContents | None = None) -> Worklist:
     gone = len(lost - {shot.photo.digest for shot in shots.values()}) + len(dataset.unlabelled) - len(unlabelled)
     others = {file: shot for file, shot in shots.items() if file not in left_out and file not in relabel}
     no_cable = {file: shot for file, shot in others.items() if shot.no_cable}
+    offers = _offers(root, others, shortlisted=True) | _offers(root, relabel, shortlisted=False)
+    suspect = {file: others[file] for file in offers if file in others and file not in no_cable}
     problems = [unreadable.message()] if errors else []
     if gone:
         problems.append(
             f"{root}: the sources lack {pluralise(gone, 'photo')} waiting for labels.\n"
             "Put them back, or name their new place: powerdata build SOURCE -o DATASET"
         )
-        if not (relabel or no_cable or unlabelled):
+        if not (relabel or no_cable or suspect or unlabelled):
             raise PowerdataError(problems[-1])
-    return Worklist(dataset, relabel, no_cable, unlabelled, len(others) - len(no_cable), problems, cache)
+    done = len(others) - len(no_cable) - len(suspect)
+    return Worklist(dataset, relabel, no_cable, unlabelled, done, problems, cache, suspect, offers)
+
+
+def _offers(root: Path, shots: dict[Path, Shot], shortlisted: bool) -> dict[Path, list[Doubt]]:
+    """Return the corrections that the last `validate` has for these shots as they are now."""
+    files = {shot.id: file for file, shot in shots.items()}
+    doubts = read_doubts(root, shots.values(), shortlisted=shortlisted) if is_dataset(root) else []
+    return grouped((files[doubt.shot], doubt) for doubt in doubts if has_offer(doubt))
 
 
 def _as_it_is_now(built: Dataset, known: CacheContents | None) -> tuple[Dataset, list[Finding], CacheContents]:

@@ -1,8 +1,10 @@
 """The last step of a build: its images get their ids, and all its files are put in place."""
 
 from functools import cache
+from itertools import chain
 
 from powerdata.files import as_text, relative, spare_of, to_json
+from powerdata.pipeline.lists import CocoLists
 from powerdata.pipeline.missing_sources import (
     augmented_image_names,
     keep_unlisted_images,
@@ -32,13 +34,13 @@ def commit_build(run: BuildRun, keys: list[str], reshuffle: bool) -> Summary:
     own = run.old if run.parent == run.root else state.load(run.root, state.CATALOG, Catalog) or Catalog()
     keep_unlisted_images(run.renders, keys, run.base_jobs)
     run.renders.stage(keys)
-    images = {key: run.renders.images[key] for key in keys}
+    subsets = Subsets(run.renders.images.only(keys), new.classes.table, new.assignments, run.recipe)
     undrawn = (name for job in run.missing_source_jobs for name in augmented_image_names(job))
-    new.image_ids = assign_ids(images, _standing_ids(run), undrawn)
-    subsets = Subsets(images, new.classes.table, run.new.assignments, run.recipe, new.image_ids, run.shots)
+    new.image_ids = assign_ids(subsets.images, _standing_ids(run), undrawn)
     why = exclusion_reasons(new.status, run.verdicts_in_force, new.findings)
     table = shots_table([*_row(run, name), why.get(name, "")] for name in run.shots)
-    files = subsets.files() | {"shots.csv": (digest(table), iter([table]))}
+    files = CocoLists(subsets, new.image_ids, run.shots, commit.spool).files()
+    files["shots.csv"] = digest(table), iter([table])
     commit.ours |= {name: written.digest for name, written in own.files.items()}
     new.files = {}
     for name, (inputs, parts) in files.items():
@@ -69,7 +71,8 @@ def _standing_ids(run: BuildRun) -> dict[str, int]:
     if run.adoption:
         return run.adoption.image_ids(run.shots, run.old_recipe, run.recipe)
     # Release 0.1.0 stored no ids, and numbered its images in their order.
-    ids = ids_after_edit(run.old.image_ids or assign_ids(run.renders.earlier, {}), run.old_recipe, run.recipe)
+    ids = run.old.image_ids or assign_ids(state.sorted_images(run.renders.earlier), {})
+    ids = ids_after_edit(ids, run.old_recipe, run.recipe)
     return ids_after_renaming(ids, run.old_shots, list(run.shots.values()), run.recipe)
 
 
@@ -77,9 +80,10 @@ def _store(run: BuildRun, fingerprint: str, reshuffle: bool) -> None:
     """Have the commit write the state, the lock and powerdata.json."""
     new, put = run.new, run.commit.put_state
     if "features" in vars(run) or run.parent != run.root:
-        known = {shot.photo.digest for shot in run.shots.values()}
-        features = {photo: value for photo, value in run.features.items() if photo in known}
-        put(state.FEATURES, state.to_msgpack((VERSION, features)))
+        features = run.features.only(shot.photo.digest for shot in run.shots.values())
+        # The file is a pair of the version and the dict, which takes the place of this None.
+        head = state.to_msgpack((VERSION, None))[:-1]
+        run.commit.put_state_parts(state.FEATURES, chain([head], features.to_msgpack()))
     put(state.READ_CACHE, state.to_msgpack(run.read_cache.now))
     recipe = with_paths(run.recipe, lambda path: relative(path, run.root))
     new.verdicts = sorted(with_copies_spared(run.verdicts, list(run.shots.values()))) if run.verdicts else []

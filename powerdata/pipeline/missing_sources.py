@@ -1,5 +1,6 @@
 """What can be done for a dataset whose sources are gone."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -79,7 +80,7 @@ def keep_unlisted_images(renders: RenderCache, keys: Sequence[str], base_jobs: M
     if not (sourceless or before.jobs or files):
         return
     jobs = {}
-    for key, images in (before.jobs | renders.own).items():
+    for key, images in ChainMap(renders.own, before.jobs).items():
         if key not in renders.images:
             wanted = [i for i in images if unchanged.issuperset(i.shots) and not sourceless.isdisjoint(i.shots)]
             # A job is taken back whole. Part of one can still stand in, under a key that no job has.

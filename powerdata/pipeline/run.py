@@ -11,7 +11,7 @@ from powerdata.errors import BadInput, Finding, PowerdataError
 from powerdata.files import as_text
 from powerdata.parallel import Workers
 from powerdata.pipeline.adoption import Adoption
-from powerdata.pipeline.jobs import JobInput, JobResult, RenderJob
+from powerdata.pipeline.jobs import JobInput, RenderJob
 from powerdata.pipeline.missing_sources import (
     require_sources,
     reuse_cached_images,
@@ -47,6 +47,7 @@ from powerdata.store.filenames import file_stems
 from powerdata.store.left_out import status_from_verdicts
 from powerdata.store.recipe import Recipe
 from powerdata.store.releases.lockfile import is_foreign, lock_bytes
+from powerdata.store.spool import Shelf
 from powerdata.store.state import Catalog, Manifest, Status
 from powerdata.store.transaction import Commit
 from powerdata.store.verdicts import Verdict, in_force
@@ -161,8 +162,7 @@ class BuildRun:
                 return False
             if self.adoption:
                 succession, was = self.adoption.succession(now, self.features), now & self.adoption.by_photo.keys()
-            changed = {photo: self.features.get(photo, b"") for photo in was ^ now}
-            succession = succession.after(before, self.source_set.shots, signatures_of(changed))
+            succession = succession.after(before, self.source_set.shots, signatures_of(self.features.only(was ^ now)))
         self.new.succession = succession.with_foreign_verdicts(self.verdicts, self.source_set.shots)
         if self.new.succession.formerly != self.old.succession.formerly:
             self.shots = self.new.classified_shots(self.source_set.shots)
@@ -177,32 +177,29 @@ class BuildRun:
         """A shot that is in is described as its images are written, to decode it once. False if one is damaged."""
         features = self.features
         if not can_wait:
-            features |= features_put_off(self.parent, features, self.workers)
+            features.update(features_put_off(self.parent, features, self.workers))
         due = (shot for shot in self.shots.values() if not (can_wait and features.get(shot.photo.digest) == b""))
         wanted = without_features(due, features)
         files = {shot: file for shot in wanted if (file := self.source_set.file_of(shot))}
         jobs = [self.active_jobs[shot.id] for shot in files if shot.id in self.active_jobs]
         jobs = [structs.replace(job, features_can_wait=can_wait) for job in jobs]
         ratio = (self.recipe.splitting or Splitting()).ratio
-        results = self._render_base(jobs, ratio[0] / sum(ratio))
-        for job, result in zip(jobs, results, strict=True):
-            photo = job.inputs[0].shot.photo.digest
-            if result.problem:
-                self.new.damaged = self.new.damaged | {photo: result.problem}
-            else:
-                features[photo] = result.features or b""
+        problems = self._render_base(jobs, ratio[0] / sum(ratio), features)
+        self.new.damaged = self.new.damaged | {job.inputs[0].shot.photo.digest: problem for job, problem in problems}
         # These are the shots that are left out, and those whose images an interrupted `convert` wrote.
         rest = {shot: file for shot, file in files.items() if not (can_wait or features.get(shot.photo.digest))}
-        features |= features_from_files(rest, self.recipe.reading.encoding, self.workers)
+        features.update(features_from_files(rest, self.recipe.reading.encoding, self.workers))
         if sourceless := [shot for shot in wanted if shot not in files]:
             dataset = Dataset(self.parent, self.stored, self.old)
-            features |= features_from_dataset(dataset, sourceless)
-        return not any(result.problem for result in results)
+            features.update(features_from_dataset(dataset, sourceless))
+        return not problems
 
     @cached_property
-    def features(self) -> dict[str, bytes]:
+    def features(self) -> Shelf[bytes]:
         """The features of each photo by its digest. They are large, so only a build that needs them loads them."""
-        return load_features(self.parent)
+        features = Shelf(bytes, self.commit.spool())
+        features.update(load_features(self.parent))
+        return features
 
     @property
     def photos(self) -> set[str]:
@@ -218,8 +215,7 @@ class BuildRun:
         new, splitting = self.new, self.recipe.splitting
         if new.overlaps_hash != self._comparison():
             new.overlaps_hash = self._comparison()
-            features = {photo: self.features.get(photo, b"") for photo in self.photos}
-            new.overlaps = find_overlaps(features, self.workers.map) if splitting else []
+            new.overlaps = find_overlaps(self.features.only(self.photos), self.workers.map) if splitting else []
         if not splitting:
             # A checkout may have taken the split out of the recipe.
             new.split_state = self.old_split and structs.replace(self.old_split, assignments={}, rule="", findings=[])
@@ -249,9 +245,8 @@ class BuildRun:
         }
         missing = renders.missing(list(self.active_jobs.values()))
         share = sum(job.inputs[0].shot.id in training for job in missing) / max(len(missing), 1)
-        for job, result in zip(missing, self._render_base(missing, share), strict=True):
-            if result.problem:
-                raise PowerdataError(str(Finding(as_text(job.inputs[0].file), *result.problem)))
+        for job, problem in self._render_base(missing, share):
+            raise PowerdataError(str(Finding(as_text(job.inputs[0].file), *problem)))
 
         jobs = list(augmenting_jobs(training, renders.images, self.new.assignments, self.recipe))
         missing = renders.missing(jobs)
@@ -263,9 +258,10 @@ class BuildRun:
         renders.render(sorted(missing, key=lambda job: -len(job.inputs)), "Augmenting")
         return [replaced.get(job.key, job.key) for job in (*self.active_jobs.values(), *jobs)]
 
-    def _render_base(self, jobs: list[RenderJob], training_share: float) -> list[JobResult]:
+    def _render_base(
+        self, jobs: list[RenderJob], training_share: float, features: Shelf[bytes] | None = None
+    ) -> list[tuple[RenderJob, tuple[str, str, str]]]:
         require_sources(jobs, self.source_set.paths)
         options = self.recipe.augmenting
-        return self.renders.render(
-            jobs, "Writing images", training_share * (options.copies + options.mosaic) if options else 0
-        )
+        growth = training_share * (options.copies + options.mosaic) if options else 0
+        return self.renders.render(jobs, "Writing images", growth, features)

@@ -13,7 +13,7 @@ from powerdata.sources.source import merge_shots
 from powerdata.splitting.options import Splitting
 from powerdata.store.fingerprints import scores_compare
 from powerdata.store.recipe import Recipe
-from powerdata.store.state import Catalog, Image
+from powerdata.store.state import Catalog, Listed
 from powerdata.store.subsets import Subsets
 from powerdata.store.transaction import Commit
 
@@ -132,7 +132,7 @@ def source_counts(catalog: Catalog, shots: Iterable[Shot], train_only: Sequence[
     ]
 
 
-def _counts(images: Sequence[Image], classes: Sequence[Category]) -> ListCounts:
+def _counts(images: Sequence[Listed], classes: Sequence[Category]) -> ListCounts:
     """Count a list. A class's shots are counted on unaugmented images, since a Mosaic shows shots that lack it."""
     annotations = Counter(label for image in images for label in image.labels)
     holders = Counter(label for image in images if image.labels for label in set(image.labels))
@@ -155,4 +155,4 @@ def _changes(commit: Commit, old: Catalog, new: Catalog) -> Changes:
     added, removed = sorted(after.keys() - before.keys()), sorted(before.keys() - after.keys())
     edited = [name for name, content in after.items() if before.get(name, content) != content]
     lists = [name for name, own in old.fingerprints.items() if not scores_compare(own, new.fingerprints.get(name, own))]
-    return Changes(added, edited, removed, len(commit.written), len(commit.removed), lists)
+    return Changes(added, edited, removed, commit.written, len(commit.removed), lists)

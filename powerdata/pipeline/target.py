@@ -46,6 +46,7 @@ def run_build(paths: Sequence[PathLike], running: Running, reading: ReadingEdit,
         # Wrong usage is told before any work is done.
         edit(recipe, Classes(), False)
         run = BuildRun(root, parent, manifest, recipe, verdicts.read_verdicts(parent), workers)
+        stack.callback(run.commit.close)
         if run.verdicts:
             _spare_copies(run)
         known: list[Source | None] = [*run.old.sources] if len(run.old.sources) == len(stored) else [None] * len(stored)

@@ -4,14 +4,15 @@ The ids are kept by image name. Those of a shot that has gone wait under `DIGEST
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
 
 import msgspec
 
 from powerdata.shots import Shot
 from powerdata.store.filenames import file_stems
 from powerdata.store.recipe import Recipe
-from powerdata.store.state import Images, sorted_images
+from powerdata.store.state import Listed
 from powerdata.transforms.options import Tiling
 from powerdata.transforms.sample import Framing
 
@@ -19,15 +20,17 @@ _TILE_ENDING = re.compile(r"_\d+_\d+(~\w+)?\.\w+$")
 _ENDING = re.compile(r"(~\w+)?\.\w+$")
 
 
-def assign_ids(jobs: Images, ids: Mapping[str, int], undrawn: Iterable[str] = ()) -> dict[str, int]:
-    """Return `ids`, the COCO ids by image name, with further ones for the images that have none.
+def assign_ids(images: Sequence[Listed], ids: Mapping[str, int], undrawn: Iterable[str] = ()) -> dict[str, int]:
+    """Return `ids`, the COCO ids by image name, with further ones for those of the `sorted_images` that have none.
 
     `undrawn` names augmented images that wait for their sources, and get the ids that they would have had.
     """
-    images = sorted_images(jobs)
-    augmented = sorted({*(image.name for image in images if not image.window), *undrawn})
-    new = [name for name in (*(image.name for image in images if image.window), *augmented) if name not in ids]
-    return {**ids, **{name: number for number, name in enumerate(new, max(ids.values(), default=0) + 1)}}
+    augmented = sorted(chain((image.name for image in images if not image.window), undrawn))
+    assigned, free = dict(ids), count(max(ids.values(), default=0) + 1)
+    for name in chain((image.name for image in images if image.window), augmented):
+        if name not in assigned:
+            assigned[name] = next(free)
+    return assigned
 
 
 def ids_after_edit(ids: Mapping[str, int], old: Recipe, new: Recipe) -> dict[str, int]:
@@ -39,7 +42,7 @@ def ids_after_edit(ids: Mapping[str, int], old: Recipe, new: Recipe) -> dict[str
         return {}
     harmless = {"folds": 0, "keep_split": False, "train_only": (), "freeze": False}
     augmented = [(r.framing, r.augmenting, _without(r.splitting, **harmless)) for r in (old, new)]
-    return {name: number for name, number in ids.items() if "~" not in name or augmented[0] == augmented[1]}
+    return dict(ids) if augmented[0] == augmented[1] else {name: n for name, n in ids.items() if "~" not in name}
 
 
 def ids_after_renaming(

@@ -1,7 +1,10 @@
 """What a dataset stores besides its images and lists."""
 
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -89,6 +92,20 @@ Images = dict[str, list[Image]]
 """The images of each job, by the job's key."""
 
 
+class Listed(Struct, gc=False):
+    """What decides an image's place in the lists and is counted of it, and where its `Image` is."""
+
+    name: str
+    shots: tuple[str, ...]
+    window: tuple[int, int, int, int] | None
+    labels: tuple[str, ...]
+    version: int
+    origins: int
+    """How many it has."""
+    job: str
+    position: int
+
+
 class Kept(Struct):
     """Images that are in no list at present, and that could not be drawn again because a source is gone."""
 
@@ -156,10 +173,17 @@ class Catalog(Struct):
         }
 
 
-def sorted_images(jobs: Images) -> list[Image]:
+def sorted_images(jobs: Mapping[str, list[Image]]) -> list[Listed]:
     """Return the unaugmented images shot by shot, and then the augmented ones by name."""
-    images = [image for own in jobs.values() for image in own]
-    return sorted(images, key=lambda image: (image.window is None, image.shots[0] if image.window else image.name))
+    # There may be millions, so equal values are held once.
+    names, windows = cache(lambda texts: tuple(map(sys.intern, texts))), cache(lambda window: window)
+    images = [
+        Listed(i.name, names(i.shots), windows(i.window), names(i.labels), i.version, len(i.origins), key, position)
+        for key, own in jobs.items()
+        for position, i in enumerate(own)
+    ]
+    plain = sorted((image for image in images if image.window), key=attrgetter("shots"))
+    return plain + sorted((image for image in images if not image.window), key=attrgetter("name"))
 
 
 def files_of_images(images: list[Image]) -> dict[str, str]:

@@ -4,15 +4,19 @@ New files are first written to a work folder. A journal then lists the renames t
 journal exists, whoever opens the dataset next finishes them.
 """
 
+import filecmp
 import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import msgspec
+import xxhash
 
 from powerdata.errors import Interrupted, PowerdataError
 from powerdata.files import (
@@ -28,6 +32,7 @@ from powerdata.files import (
 from powerdata.locks import file_lock
 from powerdata.progress import notify, pluralise
 from powerdata.shots import digest, file_digest
+from powerdata.store.spool import Spool
 from powerdata.store.state import CATALOG, KEPT_FOLDER, MANIFEST, is_dataset, load, read_manifest
 
 WORK = f"{STATE_FOLDER}/work"
@@ -104,10 +109,11 @@ class Commit:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.ours: dict[str, str] = {}
-        self.present = {name for folder in ("images", "masks", "annotations") for name in names_in(root, folder)}
-        self.present |= {name for name in ("shots.csv",) if (root / name).exists()}
-        self.written: list[str] = []
+        self.written = 0
+        """How many outputs are new or replaced."""
         self.removed: list[str] = []
+        self._replaced: list[str] = []
+        self._spools = ExitStack()
         self._journal = _Journal()
         self._edited: list[str] = []
         # A folder of its own keeps this command apart from the workers of a killed one.
@@ -118,6 +124,20 @@ class Commit:
         self._prefix, self._base = relative(self.folder, root), os.fsencode(root) + b"/"
         self._trusted_until = _trusted_until(root)
         self._reread = 0
+
+    @cached_property
+    def present(self) -> set[str]:
+        """The outputs that are in the dataset, and whatever lies among them."""
+        names = {name for folder in ("images", "masks", "annotations") for name in names_in(self.root, folder)}
+        names.update(name for name in ("shots.csv",) if (self.root / name).exists())
+        return names
+
+    def spool(self) -> Spool:
+        """Return an empty spool in the work folder, which lasts until `close` or `finish`."""
+        return Spool(self._spools.enter_context(TemporaryFile(dir=self.folder)))
+
+    def close(self) -> None:
+        self._spools.close()
 
     def is_intact(self, name: str, expected: str, nbytes: int) -> bool:
         """Is this file as we wrote it? It is read only where its size and its time leave a doubt."""
@@ -134,10 +154,13 @@ class Commit:
 
     def put(self, name: str, parts: Iterable[bytes]) -> tuple[str, int]:
         """Write a file, and return its digest and its size."""
-        data = b"".join(parts)
-        (self.folder / name).write_bytes(data)
-        self.take(self._prefix, {name: (found := digest(data))})
-        return found, len(data)
+        found, size = xxhash.xxh3_128(), 0
+        with (self.folder / name).open("wb") as file:
+            for part in parts:
+                found.update(part)
+                size += file.write(part)
+        self.take(self._prefix, {name: found.hexdigest()})
+        return found.hexdigest(), size
 
     def put_state(self, name: str, data: bytes, *, spare: bool = False) -> None:
         """Write a file that is ours whatever it holds, unless it is there already; with `spare`, a copy of it too."""
@@ -146,9 +169,15 @@ class Commit:
         with suppress(FileNotFoundError):
             if (self.root / name).stat().st_size == len(data) and (self.root / name).read_bytes() == data:
                 return
-        (self.folder / name).write_bytes(data)
-        flush(self.folder / name)
-        self._journal.arrivals.append((f"{self._prefix}/{name}", name))
+        self.put_state_parts(name, [data])
+
+    def put_state_parts(self, name: str, parts: Iterable[bytes]) -> None:
+        """Write as `put_state` does a file that is too large to be held whole."""
+        with (self.folder / name).open("wb") as file:
+            file.writelines(parts)
+        if not ((self.root / name).is_file() and filecmp.cmp(self.root / name, self.folder / name, shallow=False)):
+            flush(self.folder / name)
+            self._journal.arrivals.append((f"{self._prefix}/{name}", name))
 
     def put_text(self, name: str, data: bytes) -> None:
         """Write as `put_state` does, but leave a file that git only gave other line ends, or it would seem changed."""
@@ -163,12 +192,21 @@ class Commit:
                     continue
                 if found not in (self.ours.get(name), _EMPTY):
                     self._keep_edit(name)
+                self._replaced.append(name)
             self._journal.arrivals.append((f"{folder}/{name}", name))
-            self.written.append(name)
+            self.written += 1
+
+    def take_folders(self, counts: Mapping[str, int]) -> bool:
+        """Take folders of our own work folder whole, if the dataset has none of them and each holds that many files."""
+        if any(os.path.lexists(self.root / name) or _count(self.folder / name) != n for name, n in counts.items()):
+            return False
+        self._journal.arrivals += [(f"{self._prefix}/{name}", name) for name, files in counts.items() if files]
+        self.written += sum(counts.values())
+        return True
 
     def remove(self, names: Iterable[str]) -> None:
         """Delete outputs. One that someone changed goes to the `edited` folder."""
-        for name in self.present.intersection(names):
+        for name in [name for name in names if name in self.present]:
             if self._digest(name) in (self.ours[name], _EMPTY):
                 self.discard([name])
             else:
@@ -197,15 +235,10 @@ class Commit:
 
     def finish(self) -> None:
         journal = self._journal
-        for name in self.present.intersection(self.written + self.removed):
+        self.close()
+        for name in self._replaced + self.removed:
             if not name.startswith(("images/", "masks/")):
                 _require_closed(self.root / name)
-        for folder in ("images", "masks"):
-            # A first build moves each folder whole.
-            staged = {(f"{self._prefix}/{name}", name) for name in names_in(self.folder, folder)}
-            if staged and not os.path.lexists(self.root / folder) and staged.issubset(journal.arrivals):
-                others = [move for move in journal.arrivals if move not in staged]
-                journal.arrivals = [(f"{self._prefix}/{folder}", folder), *others]
         journal.arrivals.sort(key=lambda move: move[1] == MANIFEST)
         if journal.clearings or journal.arrivals:
             flush(self.folder / STATE_FOLDER)
@@ -228,6 +261,11 @@ class Commit:
     def _keep_edit(self, name: str) -> None:
         self.set_aside(name)
         self._edited.append(name)
+
+
+def _count(folder: Path) -> int:
+    with os.scandir(folder) as entries:
+        return sum(1 for _ in entries)
 
 
 def _trusted_until(root: Path) -> float:

@@ -1,5 +1,8 @@
 """The commands that shape a dataset."""
 
+import atexit
+import gc
+from functools import partial
 from typing import Any
 
 import click
@@ -10,7 +13,17 @@ from .options import LazyCommand, json_option, paths_argument
 from .summary import show_summary
 
 
-@click.command(cls=LazyCommand, table="pipeline.options:BUILD")
+class BuildCommand(LazyCommand):
+    """Spares a build most searches for reference cycles. It makes few, and they take a fifth of a rebuild."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=BuildCommand, table="pipeline.options:BUILD")
 @paths_argument
 @json_option
 def build(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -22,7 +35,7 @@ def build(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     show_summary(powerdata.build(*paths, **options), as_json)
 
 
-@click.command(cls=LazyCommand, table="pipeline.options:CONVERT")
+@click.command(cls=BuildCommand, table="pipeline.options:CONVERT")
 @paths_argument
 @json_option
 def convert(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -30,7 +43,7 @@ def convert(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     show_summary(powerdata.convert(*paths, **options), as_json)
 
 
-@click.command(cls=LazyCommand, table="pipeline.options:TILE")
+@click.command(cls=BuildCommand, table="pipeline.options:TILE")
 @paths_argument
 @json_option
 def tile(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -38,7 +51,7 @@ def tile(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     show_summary(powerdata.tile(*paths, **options), as_json)
 
 
-@click.command(cls=LazyCommand, table="pipeline.options:RESIZE")
+@click.command(cls=BuildCommand, table="pipeline.options:RESIZE")
 @paths_argument
 @json_option
 def resize(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -46,7 +59,7 @@ def resize(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     show_summary(powerdata.resize(*paths, **options), as_json)
 
 
-@click.command(cls=LazyCommand, table="pipeline.options:AUGMENT")
+@click.command(cls=BuildCommand, table="pipeline.options:AUGMENT")
 @paths_argument
 @json_option
 def augment(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -54,7 +67,7 @@ def augment(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     show_summary(powerdata.augment(*paths, **options), as_json)
 
 
-@click.command(cls=LazyCommand, table="pipeline.options:SPLIT")
+@click.command(cls=BuildCommand, table="pipeline.options:SPLIT")
 @paths_argument
 @json_option
 def split(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from powerdata import photos
 from powerdata.errors import PowerdataError, Unreadable
 from powerdata.files import as_text, on_disk
 from powerdata.geometry.raster import Rle, mask_of, rle_of
+from powerdata.pipeline.buffers import lent_buffer
 from powerdata.pipeline.splicing import can_splice, spliced_tiles
 from powerdata.shots import Order, Photo, Pixels, Shot, digest, file_digest
 from powerdata.similarity.features import extract_features
 from powerdata.sources.source import photo_bytes
 from powerdata.store.state import Image, files_of_images, mask_name
 from powerdata.transforms.augment import augmented_samples
-from powerdata.transforms.options import Augmenting, Tiling
+from powerdata.transforms.options import Augmenting, Resizing, Tiling
 from powerdata.transforms.pixels import at_working_size, render
 from powerdata.transforms.sample import Framing, Sample, base_samples, image_count
 from powerdata.transforms.shapes import NumberedShapes, ShapeTransformer
@@ -71,6 +73,11 @@ class JobResult(Struct):
 
 def run_job(folder: str, job: RenderJob) -> JobResult:
     """Write the job's images under `folder`, and last a receipt by which an interrupted build finds them."""
+    with ExitStack() as loans:
+        return _run(folder, job, loans)
+
+
+def _run(folder: str, job: RenderJob, loans: ExitStack) -> JobResult:
     result = JobResult(job.key)
     pixels: dict[str, Pixels] = {}
     data = b""
@@ -82,7 +89,9 @@ def run_job(folder: str, job: RenderJob) -> JobResult:
             if job.features_can_wait and _is_small_copy(given.shot.photo, data):
                 photos.require_intact(data, given.shot.photo)
                 continue
-            full = photos.decode(data, given.shot.photo, order)
+            # A photo that is shrunk is let go at once, where a buffer is held to the end.
+            into = None if isinstance(job.framing, Resizing) else loans.enter_context(lent_buffer(given.shot.photo))
+            full = photos.decode(data, given.shot.photo, order, into)
         except Unreadable as error:
             if job.augmenting or error.code == "cannot-open":
                 raise PowerdataError(str(error.at(as_text(given.file)))) from None

@@ -12,6 +12,7 @@ from powerdata import limits
 from powerdata.errors import PowerdataError
 from powerdata.files import relative
 from powerdata.parallel import Workers
+from powerdata.pipeline.buffers import free_buffers
 from powerdata.pipeline.jobs import (
     JobResult,
     RenderJob,
@@ -118,8 +119,11 @@ class RenderCache:
             notify(f"Resuming: {pluralise(resumed, 'image')} are done already.")
         jobs = list(rest.values())
         self._require_room(jobs, growth)
-        for result in self.workers.map(partial(run_job, str(self.commit.folder)), jobs, description):
-            take(self.commit.folder, result)
+        try:
+            for result in self.workers.map(partial(run_job, str(self.commit.folder)), jobs, description):
+                take(self.commit.folder, result)
+        finally:
+            free_buffers()
         return problems
 
     def stage(self, keys: Sequence[str]) -> None:

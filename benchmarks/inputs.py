@@ -15,7 +15,7 @@ def corpus(work, count):
     """4K shots with TTPLA's label layouts."""
     folder = work / f"corpus{count}"
     if not folder.exists():
-        draft = work / "draft"
+        draft = work / f"{folder.name}.draft"
         subprocess.run([sys.executable, Path(__file__).with_name("corpus.py"), draft, str(count)], check=True)
         draft.rename(folder)
     return folder
@@ -34,7 +34,7 @@ def small(work, count=20_000):
 def _made(folder, count, size, objects, vertices):
     if folder.exists():
         return folder
-    draft = folder.with_name("draft")
+    draft = folder.with_name(f"{folder.name}.draft")
     draft.mkdir(exist_ok=True)
     for number in range(count):
         random, name = np.random.default_rng(number), f"clip{number // 20}_{number % 20:03}"

@@ -1,6 +1,7 @@
 """How much of the cables each tool loses when it tiles, and what shrinking a frame does to them.
 
 Usage: label_loss.py WORK [--sahi PYTHON]
+Leaks are not compared: the peers' splits are a shuffle in our own scripts. grouping.py measures powerdata's.
 """
 
 import argparse
@@ -34,9 +35,9 @@ def cables(file):
     return [np.array(s["points"]) for s in json.loads(file.read_bytes())["shapes"] if s["label"] == "cable"]
 
 
-def labels(out, name="all"):
+def labels(out):
     """Yield each image's shot, its corner, and the rings of each of its cables."""
-    coco = json.loads((out / "annotations" / f"{name}.json").read_bytes())
+    coco = json.loads((out / "annotations/all.json").read_bytes())
     cable = next(category["id"] for category in coco["categories"] if category["name"] == "cable")
     rings = defaultdict(list)
     for annotation in coco["annotations"]:
@@ -64,13 +65,9 @@ def tiling(name, source, out):
                 shared=(want & got).sum(),
                 either=(want | got).sum(),
             )
-    train, test = ({shot for shot, *_ in labels(out, part)} for part in ("train", "test"))
-    clips = {shot.rpartition("_")[0] for shot in train}
     print(
         f"{name:22} cable tiles left blank {total['blank']} of {total['tiles']}, "
-        f"IoU {total['shared'] / total['either']:.4f}, "
-        f"test shots in train {len(test & train)} of {len(test)}, "
-        f"whose clip is in train {sum(shot.rpartition('_')[0] in clips for shot in test)}"
+        f"IoU {total['shared'] / total['either']:.4f}"
     )
 
 
@@ -102,8 +99,8 @@ if __name__ == "__main__":
     source, out = inputs.corpus(arguments.work, 100), arguments.work / "loss"
     commands = {"baseline.py": [sys.executable, HERE / "baseline.py", source, out]}
     if arguments.sahi:
-        commands["sahi at its best"] = [arguments.sahi, HERE / "peer_sahi.py", source, out]
-        commands["sahi's defaults"] = [*commands["sahi at its best"], "--defaults"]
+        commands["sahi, threshold off"] = [arguments.sahi, HERE / "peer_sahi.py", source, out]
+        commands["sahi's defaults"] = [*commands["sahi, threshold off"], "--defaults"]
     for name, command in commands.items():
         shutil.rmtree(out, ignore_errors=True)
         subprocess.run(command, check=True, capture_output=True)
@@ -111,3 +108,4 @@ if __name__ == "__main__":
     shutil.rmtree(out)
     tiling("powerdata", source, powerdata.build(source, output=out, copies=0, mosaic=0).dataset)
     shrinking(source, powerdata.resize(out).dataset)
+    shutil.rmtree(out)

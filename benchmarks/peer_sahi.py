@@ -3,6 +3,7 @@
 Usage: peer_sahi.py LABELME_DIR OUT [--defaults]
 Without --defaults sahi is at its best for this job: JPEG tiles, and no threshold on a piece's area.
 So that the output is equal, the tiles are saved at quality 95 and a line mask is drawn for each.
+The split is ours and not sahi's: whole shots at random, as in baseline.py.
 """
 
 import json
@@ -39,8 +40,10 @@ for image in coco["images"]:
         mask = cv2.transpose(coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(own, 512, 512))).T)
     cv2.imwrite(str(out / "masks" / f"{Path(image['file_name']).stem}.png"), mask, [cv2.IMWRITE_PNG_BILEVEL, 1])
 
-random.Random(0).shuffle(coco["images"])
-tenth = len(coco["images"]) // 10
+shot_of = {image["id"]: Path(image["file_name"]).stem.rsplit("_", 5)[0] for image in coco["images"]}
+shots = sorted(set(shot_of.values()))
+random.Random(0).shuffle(shots)
+tenth = len(shots) // 10
 (out / "annotations").mkdir()
 for name, part in {
     "all": slice(None),
@@ -48,6 +51,8 @@ for name, part in {
     "val": slice(tenth, 2 * tenth),
     "train": slice(2 * tenth, None),
 }.items():
-    ids = {image["id"] for image in coco["images"][part]}
-    chosen = {"images": coco["images"][part], "annotations": [a for a in coco["annotations"] if a["image_id"] in ids]}
+    own = set(shots[part])
+    ids = {number for number, shot in shot_of.items() if shot in own}
+    images = [image for image in coco["images"] if image["id"] in ids]
+    chosen = {"images": images, "annotations": [a for a in coco["annotations"] if a["image_id"] in ids]}
     (out / "annotations" / f"{name}.json").write_text(json.dumps(coco | chosen))

@@ -1,7 +1,8 @@
-"""Times the pipeline beside its peers. Linux only, as it reads memory from /proc.
+"""Times the build beside its peers. Linux only, as it reads memory from /proc.
 
-Usage: speed.py WORK [PART ...] [--sahi PYTHON] [--repeat N]
-WORK takes about 25 GB. The parts are peers, rebuild, scale, inputs, startup, mechanisms and dask; the default is all.
+Usage: speed.py WORK [PART ...] [--earlier PROGRAM] [--sahi PYTHON] [--repeat N]
+The parts are tiling, augmenting, rebuild, scale, inputs, startup, mechanisms and dask; the default is all.
+WORK keeps the inputs for the next run, and takes about 20 GB. commands.py and line_inference.py time the rest.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from corpus import DATA
 
 HERE = Path(__file__).resolve().parent
 POWERDATA = Path(sys.executable).with_name("powerdata")
-PARTS = ["peers", "rebuild", "scale", "inputs", "startup", "mechanisms", "dask"]
+PARTS = ["tiling", "augmenting", "rebuild", "scale", "inputs", "startup", "mechanisms", "dask"]
 PLAIN = ("--copies", "0", "--mosaic", "0")
 CODEC_ONLY = """
 import cv2, glob, sys
@@ -33,6 +34,7 @@ for file in glob.glob(sys.argv[1] + "/*.jpg"):
     rows, columns = ({min(i, n - 512) for i in range(0, n, 512)} for n in photo.shape[:2])
     [cv2.imencode(".jpg", photo[y : y + 512, x : x + 512]) for y in rows for x in columns]
 """
+EFFECTS = ("--noise", "--blur")
 THROUGH_THE_API = "import powerdata, sys; powerdata.build(sys.argv[1], output=sys.argv[2], copies=0, mosaic=0)"
 
 
@@ -45,26 +47,28 @@ class Cost(NamedTuple):
         return f"{self.seconds:7.2f} s {self.cpu:7.2f} CPU s {self.megabytes:6.0f} MB"
 
 
-def resident(pid):
-    """Return the megabytes of a process and all its descendants."""
-    with suppress(OSError):
+def peaks(pid):
+    """Return the most megabytes that a process, and each of its descendants, has held so far."""
+    with suppress(OSError, IndexError):
         children = [int(c) for file in Path(f"/proc/{pid}/task").glob("*/children") for c in file.read_text().split()]
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 1e6 + sum(map(resident, children))
-    return 0
+        kilobytes = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+        return {pid: kilobytes * 1024 / 1e6} | {key: mb for child in children for key, mb in peaks(child).items()}
+    return {}
+
+
+def compare(title, ours, other):
+    print(f"  {title:44}{other.seconds / ours.seconds:5.2f}x, in CPU time {other.cpu / ours.cpu:5.2f}x")
 
 
 def once(*command):
-    before, start, peak, done = (
-        resource.getrusage(resource.RUSAGE_CHILDREN),
-        time.perf_counter(),
-        [0],
-        threading.Event(),
-    )
+    """Run a command, and return its cost with that of its child processes."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    peak, done = [0], threading.Event()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
     def watch():
-        while not done.wait(0.5):
-            peak.append(resident(process.pid))
+        while not done.wait(0.1):
+            peak.append(sum(peaks(process.pid).values()))
 
     threading.Thread(target=watch).start()
     errors = process.communicate()[1]
@@ -76,8 +80,8 @@ def once(*command):
 
 
 class Bench:
-    def __init__(self, work, sahi, repeat):
-        self.work, self.out, self.sahi, self.repeat = work, work / "out", sahi, repeat
+    def __init__(self, work, earlier, sahi, repeat):
+        self.work, self.out, self.earlier, self.sahi, self.repeat = work, work / "out", earlier, sahi, repeat
 
     def race(self, commands, repeat=None):
         """Run the commands in turn, each into an empty folder, and return the median run of each."""
@@ -91,61 +95,92 @@ class Bench:
                 costs[name].append(once(*command))
         medians = {name: sorted(runs)[len(runs) // 2] for name, runs in costs.items()}
         for name, cost in medians.items():
-            print(f"  {name:34}{cost}")
+            each = " ".join(f"{run.seconds:.2f}" for run in costs[name])
+            print(f"  {name:34}{cost}" + f"  (of {each})" * (len(costs[name]) > 1))
         return list(medians.values())
 
-    def build(self, source, *options):
-        return (POWERDATA, "build", source, "-o", self.out, *options)
+    def build(self, source, *options, program=POWERDATA):
+        return (program, "build", source, "-o", self.out, *options)
 
     def baseline(self, source, *options):
         return (sys.executable, HERE / "baseline.py", source, self.out, *options)
 
-    def peers(self):
+    def tiling(self):
+        source = inputs.corpus(self.work, 100)
+        ours, baseline = self.race(
+            {"convert, tile, split": self.build(source, *PLAIN), "baseline.py": self.baseline(source)}
+        )
+        others = {
+            "the same through the API": (sys.executable, "-c", THROUGH_THE_API, source, self.out),
+            "OpenCV, codec only": (sys.executable, "-c", CODEC_ONLY, source),
+            "labelme2coco + sahi": self.sahi and (self.sahi, HERE / "peer_sahi.py", source, self.out),
+            "the earlier version": self.earlier and self.build(source, *PLAIN, program=self.earlier),
+        }
+        others = {name: command for name, command in others.items() if command}
+        for name, cost in [("baseline.py", baseline), *zip(others, self.race(others, 1), strict=True)]:
+            compare(f"tiling against {name}", ours, cost)
+
+    def augmenting(self):
         source = inputs.corpus(self.work, 100)
         commands = {
-            "convert, tile, split": self.build(source, *PLAIN),
-            "the same through the API": (sys.executable, "-c", THROUGH_THE_API, source, self.out),
-            "baseline.py": self.baseline(source),
-            "OpenCV, codec only": (sys.executable, "-c", CODEC_ONLY, source),
             "default build": self.build(source),
+            "--noise --blur": self.build(source, *EFFECTS),
             "baseline.py --augment": self.baseline(source, "--augment"),
         }
-        if self.sahi:
-            commands["labelme2coco + sahi"] = (self.sahi, HERE / "peer_sahi.py", source, self.out)
-        plain, _, baseline, codec, default, augmenting, *sahi = self.race(commands)
-        print(f"  against the baseline {baseline.seconds / plain.seconds:.2f}x")
-        print(f"  against the baseline, augmenting {augmenting.seconds / default.seconds:.2f}x")
-        print(f"  CPU time against the codec alone {plain.cpu / codec.cpu:.2f}x")
-        for cost in sahi:
-            print(f"  against labelme2coco + sahi {cost.seconds / plain.seconds:.2f}x")
+        default, noisy, baseline = self.race(commands)
+        compare("default against baseline.py --augment", default, baseline)
+        compare("--noise --blur as a multiple of the default", default, noisy)
+        if self.earlier:
+            commands = {
+                "earlier: default build": self.build(source, program=self.earlier),
+                "earlier: --noise --blur": self.build(source, *EFFECTS, program=self.earlier),
+            }
+            default, noisy = self.race(commands, 1)
+            compare("earlier: against baseline.py --augment", default, baseline)
+            compare("earlier: --noise --blur as a multiple", default, noisy)
 
     def rebuild(self):
-        source = inputs.corpus(self.work, 300)
-        [full] = self.race({"default build of 300": self.build(source)}, 1)
-        os.sync()
-        same = sorted(once(POWERDATA, "build", self.out) for _ in range(3))[1]
-        train = json.loads((self.out / "annotations/train.json").read_bytes())["images"]
-        edits = []
-        for shot in sorted({image["shots"][0] for image in train})[::48]:
-            file = source / f"{shot}.json"
-            original = file.read_bytes()
-            document = json.loads(original)
-            document["shapes"].append({"label": "cable", "points": [[0, 9], [3000, 900], [3000, 908], [0, 17]]})
-            file.write_text(json.dumps(document))
-            edits.append(once(POWERDATA, "build", self.out))
-            file.write_bytes(original)
-            once(POWERDATA, "build", self.out)
-        for name, cost in {"nothing changed": same, f"one label edited, worst of {len(edits)}": max(edits)}.items():
-            print(f"  {name:34}{cost}  {cost.seconds / full.seconds:.1%}")
+        # A label is edited, so the kept input is not the one.
+        source = shutil.copytree(inputs.corpus(self.work, 100), self.work / "edited", dirs_exist_ok=True)
+        for version, program in self.programs():
+            [full] = self.race({f"{version}default build": self.build(source, program=program)}, 1)
+            os.sync()
+            same = sorted(once(program, "build", self.out) for _ in range(7))[3]
+            train = json.loads((self.out / "annotations/train.json").read_bytes())["images"]
+            edits = []
+            for shot in sorted({image["shots"][0] for image in train})[::16]:
+                file = source / f"{shot}.json"
+                document = json.loads(file.read_bytes())
+                document["shapes"].append({"label": "cable", "points": [[0, 9], [3000, 900], [3000, 908], [0, 17]]})
+                file.write_text(json.dumps(document))
+                edits.append(once(program, "build", self.out))
+            for name, cost in {"nothing changed": same, f"one label edited, worst of {len(edits)}": max(edits)}.items():
+                print(f"  {name:34}{cost}  {cost.seconds / full.seconds:.1%}")
+            shutil.copytree(inputs.corpus(self.work, 100), source, dirs_exist_ok=True)
 
     def scale(self):
-        few, many = self.race(
-            {f"default build of {n:,}": self.build(inputs.corpus(self.work, n)) for n in (124, 1240)}, 1
-        )
-        print(f"  ten times the shots take {many.seconds / few.seconds:.1f}x the time")
-        os.sync()
-        folds = once(POWERDATA, "split", self.out, "--folds", "5")
-        print(f"  {'split --folds 5':34}{folds}  {folds.seconds / many.seconds:.1%}")
+        """With one worker, as several hold more or fewer photos at a time by chance."""
+        counts = 100, 1240
+        for version, program in self.programs():
+            few, many = self.race(
+                {
+                    f"{version}{count:,} shots, one worker": self.build(
+                        inputs.corpus(self.work, count), "--workers", 1, program=program
+                    )
+                    for count in counts
+                },
+                1,
+            )
+            _, cpu, memory = ((b - a) / (counts[1] - counts[0]) for a, b in zip(few, many, strict=True))
+            disk = sum(file.stat().st_blocks * 512 for file in self.out.rglob("*")) / 1e6 / counts[1]
+            print(f"  each further shot: {cpu:.3f} CPU s, {memory:.3f} MB of memory, {disk:.1f} MB on the disk")
+            os.sync()
+            for name, command in {"nothing changed": ("build",), "split --folds 5": ("split", "--folds", 5)}.items():
+                cost = once(program, *command, self.out)
+                print(f"  {name:34}{cost}  {cost.cpu / many.cpu:.1%} of the CPU time")
+
+    def programs(self):
+        return [("", POWERDATA), *([("earlier: ", self.earlier)] if self.earlier else [])]
 
     def inputs(self):
         # The baseline cannot read a photo that is only embedded, nor one smaller than a tile.
@@ -163,11 +198,6 @@ class Bench:
                 commands
                 | {"default build": self.build(source), "baseline.py --augment": self.baseline(source, "--augment")}
             )
-        print(" 20,000 photos of 320x240")
-        source = inputs.small(self.work)
-        self.race({"convert": (POWERDATA, "convert", source, "-o", self.out)}, 1)
-        for command in ("split", "augment", "build", "check", "stats"):
-            print(f"  {'then ' + command:34}{once(POWERDATA, command, self.out)}")
 
     def startup(self):
         commands = {"powerdata --help": (POWERDATA, "--help"), "import click": (sys.executable, "-c", "import click")}
@@ -206,6 +236,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("parts", nargs="*", default=PARTS)
+    parser.add_argument("--earlier", help="the powerdata program of another version, to run beside this one")
     parser.add_argument("--sahi", help="a Python that has labelme2coco and sahi")
     parser.add_argument("--repeat", type=int, default=3)
     arguments = parser.parse_args()
@@ -213,4 +244,5 @@ if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     for part in arguments.parts:
         print(part)
-        getattr(Bench(arguments.work.resolve(), arguments.sahi, arguments.repeat), part)()
+        getattr(Bench(arguments.work.resolve(), arguments.earlier, arguments.sahi, arguments.repeat), part)()
+    shutil.rmtree(arguments.work / "out", ignore_errors=True)

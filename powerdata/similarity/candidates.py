@@ -4,13 +4,13 @@ Binary descriptors are sorted by a few random choices of their bits. Similar one
 and each such pair is a vote for their two photos.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from powerdata.shots import Ints, Pixels
-from powerdata.similarity.features import View, band_pass
+from powerdata.similarity.features import BACKGROUND, Features, View, band_pass
 
 SORTS = 10
 CLOSE = 44
@@ -22,22 +22,48 @@ _ANGLE_BINS = 8
 _CHUNK = 2**13
 
 
-def candidate_pairs(views: Sequence[View], photos: Ints) -> Ints:
-    """Return N x 2 indices of views, the likeliest pair first. `photos` numbers each view's photo, in rising order."""
-    pair_ids, votes = np.concatenate([_keypoint_votes(views), _background_votes(views, photos)], axis=1)
+class Views:
+    """The views of many photos, photo by photo, in a few long arrays that hold each keypoint once."""
+
+    def __init__(self, photos: Iterable[Features]) -> None:
+        descriptors, points, backgrounds, rows = bytearray(), bytearray(), bytearray(), []
+        for number, photo in enumerate(photos):
+            backgrounds += photo.background_bytes
+            for view in photo.views():
+                descriptors += view.descriptors.tobytes()
+                points += view.points.tobytes()
+                rows.append((number, view.mirrored, len(view.points)))
+        self.descriptors = np.frombuffer(descriptors, np.uint8).reshape(-1, 32)
+        self.points = np.frombuffer(points, np.uint8).reshape(-1, 3)
+        self.backgrounds = np.frombuffer(backgrounds, np.uint8).reshape(-1, *BACKGROUND[::-1])
+        self.photos, self.mirrored, self.counts = np.array(rows, np.int64).T
+        """For each view the number of its photo, 1 if it is mirrored, and how many keypoints it has."""
+        self._ends = self.counts.cumsum()
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __getitem__(self, index: int) -> View:
+        own, mirrored = slice(self._ends[index] - self.counts[index], self._ends[index]), bool(self.mirrored[index])
+        background = self.backgrounds[self.photos[index], :, :: -1 if mirrored else 1]
+        return View(background, self.descriptors[own], self.points[own], mirrored)
+
+
+def candidate_pairs(views: Views) -> Ints:
+    """Return N x 2 indices of views of different photos, the likeliest pair first."""
+    pair_ids, votes = np.concatenate([_keypoint_votes(views), _background_votes(views)], axis=1)
     order = np.lexsort((pair_ids, -votes))
     order = order[np.sort(np.unique(pair_ids[order], return_index=True)[1])]
     pairs = np.column_stack(np.divmod(pair_ids[order], len(views)))
-    mirrored = np.array([view.mirrored for view in views])
+    photos, mirrored = views.photos, views.mirrored
     return np.asarray(pairs[(photos[pairs[:, 0]] != photos[pairs[:, 1]]) & ~mirrored[pairs].all(1)], np.int64)
 
 
-def _keypoint_votes(views: Sequence[View]) -> Ints:
+def _keypoint_votes(views: Views) -> Ints:
     """Return two rows: pairs of views, each as `a * len(views) + b`, and how many keypoints vote for them."""
-    owners = np.repeat(np.arange(len(views), dtype=np.int32), [len(view.points) for view in views])
-    points = np.concatenate([view.points for view in views])
-    found = []
-    for i, j in _neighbours(np.concatenate([view.descriptors for view in views]), owners, CLOSE):
+    owners = np.repeat(np.arange(len(views), dtype=np.int32), views.counts)
+    points, found = views.points, []
+    for i, j in _neighbours(views.descriptors, owners, CLOSE):
         # A caption or logo is in the same place in every frame.
         moved = np.abs(points[i, :2].astype(np.int16) - points[j, :2]).max(1) > 1
         found.append(i[moved] * len(owners) + j[moved])
@@ -51,10 +77,10 @@ def _keypoint_votes(views: Sequence[View]) -> Ints:
     return np.stack([bins // _ANGLE_BINS, votes])[:, votes >= VOTES]
 
 
-def _background_votes(views: Sequence[View], photos: Ints) -> Ints:
+def _background_votes(views: Views) -> Ints:
     """Return votes as `_keypoint_votes` does, for a fixed camera, whose keypoints look like those of a logo."""
-    first = np.flatnonzero(np.diff(photos, prepend=-1))
-    signs = np.array([np.packbits(band_pass(views[index].background)[1::3, 4:68:4] > 0) for index in first.tolist()])
+    first = np.flatnonzero(np.diff(views.photos, prepend=-1))
+    signs = np.array([np.packbits(band_pass(background)[1::3, 4:68:4] > 0) for background in views.backgrounds])
     found = [first[i] * len(views) + first[j] for i, j in _neighbours(signs, first.astype(np.int32), 72)]
     pairs, votes = np.unique(np.concatenate(found), return_counts=True)
     return np.stack([pairs, VOTES + 2 * votes])

@@ -1,17 +1,18 @@
 """Finds the photos that show the same ground."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from powerdata.geometry.graph import components
 from powerdata.parallel import Mapper
-from powerdata.similarity.candidates import candidate_pairs
+from powerdata.similarity.candidates import Views, candidate_pairs
 from powerdata.similarity.copies import find_copies
-from powerdata.similarity.features import View, decode_features, occurrence_index
+from powerdata.similarity.features import Features, View, decode_features, occurrence_index
 from powerdata.similarity.match import match_views
+from powerdata.similarity.patches import PhotoPair
 from powerdata.similarity.tiles import find_tiles
 
 CANDIDATES = 2
@@ -40,15 +41,12 @@ def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap
     digests = sorted(digest for digest, data in features.items() if data)
     if len(digests) < 2:
         return []
-    photos = [decode_features(features[digest]) for digest in digests]
     found = {}
-    for pair in chain(find_tiles(photos), find_copies(photos)):
+    for pair in _tiles_and_copies(decode_features(features[digest]) for digest in digests):
         a, b = sorted((pair.a, pair.b))
         found[a, b] = Overlap(digests[a], digests[b], 0, pair.shift, pair.same_photo)
-    views_by_photo = [photo.views() for photo in photos]
-    views = [*chain.from_iterable(views_by_photo)]
-    owners = np.repeat(np.arange(len(digests)), [len(own) for own in views_by_photo])
-    pairs = candidate_pairs(views, owners)
+    views = Views(decode_features(features[digest]) for digest in digests)
+    owners, pairs = views.photos, candidate_pairs(views)
     scenes = np.arange(len(digests))
     for _ in range(ROUNDS):
         for members in components(range(len(digests)), found):
@@ -64,6 +62,12 @@ def find_overlaps(features: Mapping[str, bytes], mapper: Mapper) -> list[Overlap
                 found.setdefault((a, b), Overlap(digests[a], digests[b], *result))
         pairs = np.delete(pairs, tried, axis=0)
     return sorted(found.values())
+
+
+def _tiles_and_copies(photos: Iterable[Features]) -> Iterator[PhotoPair]:
+    # Keypoints are most of the features, and are not needed for these.
+    pictures = [structs.replace(photo, keypoints=b"", mirrored=b"", widened=b"") for photo in photos]
+    return chain(find_tiles(pictures), find_copies(pictures))
 
 
 def _match_either_way(pair: tuple[View, View]) -> tuple[int, float] | None:

@@ -19,6 +19,14 @@ ROOT = Path(__file__).resolve().parent.parent
 collect_ignore = ["support", "fixtures"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_folder(tmp_path_factory):
+    """No test leaves anything in the user's cache folder, or finds anything there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real photos and labels, which is not part of the project."""

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
+from powerdata import photos
 from powerdata.curate.verify import verify_dataset
 from powerdata.errors import Finding, PowerdataError, Unreadable
 from powerdata.files import PathLike, absolute, as_text
@@ -14,16 +16,15 @@ from powerdata.pipeline.options import CHECK
 from powerdata.progress import pluralise
 from powerdata.reprs import Brief
 from powerdata.shots import Shot
-from powerdata.sources.cache import CacheContents, ReadCache
+from powerdata.sources.cache import CacheContents, ReadCache, RememberingCache
 from powerdata.sources.classes import PreviousClasses
 from powerdata.sources.options import Reading
 from powerdata.sources.own_split.notes import unused_splits, with_split_kept
-from powerdata.sources.source import Source, earlier_build
+from powerdata.sources.source import Source, earlier_build, photo_bytes
 from powerdata.sources.strokes import classify_and_fit
 from powerdata.sources.sync import SourceSet, sync_sources
 from powerdata.store import state
 from powerdata.store.dataset import Dataset, find_dataset, held_dataset
-from powerdata.store.features import map_photos
 from powerdata.store.left_out import build_due
 from powerdata.store.recipe import with_paths
 from powerdata.store.source_dataset import SourceDataset, named_sources
@@ -89,7 +90,7 @@ def check(
 def _check_unbuilt(named: list[str], edit: ReadingEdit, pool: Workers) -> tuple[list[Shot], list[Finding]]:
     """Return the shots of sources, and the findings on them and on the photos that wait for labels."""
     reading = edit.for_sources(Reading(), named)
-    synced, sources = _check_sources({}, named, reading, ReadCache(pool.map), pool, set(), None)
+    synced, sources = _check_sources({}, named, reading, RememberingCache(pool.map, named), pool, set(), None)
     waiting = read_waiting(sources, pool, damage="error")
     files = [(shot, sources.photo_holder(shot)) for shot in waiting.shots]
     findings = waiting.findings + [
@@ -146,10 +147,18 @@ def _check_sources(
 
 
 def _undecodable(files: list[tuple[Shot, str]], reading: Reading, pool: Workers) -> list[tuple[Shot, Unreadable]]:
-    """Decode each shot's photo from its file, and return those that fail."""
-    # Only the failures count, and `len` keeps the pixels from being sent back.
-    results = zip(files, map_photos(len, files, reading.encoding, pool, "Decoding photos"), strict=True)
-    return [(shot, error) for (shot, _), error in results if isinstance(error, Unreadable)]
+    """Read each shot's photo from its file to the end, and return those that a build could not decode."""
+    results = zip(files, pool.map(partial(_damage, reading.encoding), files, "Decoding photos"), strict=True)
+    return [(shot, error) for (shot, _), error in results if error]
+
+
+def _damage(encoding: str | None, item: tuple[Shot, str]) -> Unreadable | None:
+    try:
+        photos.require_intact(photo_bytes(*item, encoding), item[0].photo)
+    except Unreadable as error:
+        # A fresh one has no traceback, which would keep the file's bytes in memory.
+        return Unreadable(*error.args)
+    return None
 
 
 def _unlabelled_notes(sources: SourceDataset) -> list[Finding]:

@@ -18,7 +18,7 @@ from powerdata.formats.coco_types import Coco, CocoAnnotation, CocoImage, CocoIm
 from powerdata.geometry.graph import grouped
 from powerdata.geometry.raster import mask_of, rle_of
 from powerdata.parallel import Workers
-from powerdata.shots import digest
+from powerdata.shots import Pixels, digest
 from powerdata.splitting.assign import find_stored_leaks
 from powerdata.store import state
 from powerdata.store.dataset import Dataset
@@ -109,10 +109,17 @@ def _check_image(root: Path, lines: set[int], item: _Item) -> list[Finding]:
             data = (root / on_disk(mask_name)).read_bytes()
         except (OSError, ValueError):
             return [*findings, _finding(mask_name, "output-missing", "the file is missing.")]
-        mask = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) if data else None
-        if mask is None or not np.array_equal(mask, mask_of(rles, image.height, image.width) * 255):
+        if not _shows(data, mask_of(rles, image.height, image.width)):
             findings.append(_finding(mask_name, "mask-differs", "it is not the union of its image's line annotations."))
     return findings
+
+
+def _shows(data: bytes, mask: Pixels) -> bool:
+    """Does a file hold a mask's pixels? Encoding them is far quicker than decoding it, and mostly gives its bytes."""
+    if data == photos.encode_mask(mask):
+        return True
+    found = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) if data else None
+    return found is not None and np.array_equal(found, mask * 255)
 
 
 def _check_ids(coco: Coco) -> Iterator[Finding]:

@@ -101,9 +101,17 @@ def tally(labels: Sequence[Instance], found: Sequence[Instance], classes: Sequen
         for number, name in enumerate(classes, 1):
             evaluation._gts[0, number] = _targets(labels, name)
             evaluation.ious = {(0, number): evaluation.computeIoU(0, number)}
-            matches = (evaluation.evaluateImg(0, number, areas, _MOST) for areas in evaluation.params.areaRng)
-            tallied[kind, name] = [each and _brief(each) for each in matches]
+            tallied[kind, name] = _by_size(evaluation, number)
     return tallied
+
+
+def _by_size(evaluation: COCOeval, number: int) -> list[Record | None]:
+    """Match one class for each size of object. A size that takes in all the objects, or none, needs no matching."""
+    areas = [each["area"] for each in (*evaluation._gts[0, number], *evaluation._dts[0, number])]
+    sizes = [(tuple(low <= area <= high for area in areas), [low, high]) for low, high in evaluation.params.areaRng]
+    distinct = {taken: size for taken, size in sizes if any(taken)}
+    matches = {taken: _brief(evaluation.evaluateImg(0, number, size, _MOST)) for taken, size in distinct.items()}
+    return [matches.get(taken) for taken, _ in sizes]
 
 
 def average_precision(shots: Sequence[Tally], classes: Sequence[str]) -> tuple[Scores, dict[str, Scores]]:

@@ -37,7 +37,7 @@ def find_copies(photos: Sequence[Features]) -> Iterator[PhotoPair]:
             a, b = sorted(owners[[i, j]].tolist())
             if distance > _NEAR or (a, b) in found:
                 continue
-            correlation, z_score = detail_correlation(large[i][_MIDDLE], fine[j][_MIDDLE])
+            correlation, z_score = detail_correlation(large[i][_MIDDLE], fine[j][_MIDDLE], CORRELATION)
             if correlation >= CORRELATION and z_score >= Z_SCORE:
                 found.add((a, b))
                 yield PhotoPair(a, b, same_photo=symmetry > 0 or not _are_still_frames(photos[a], photos[b]))

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from powerdata.geometry.spans import joined_ranges
 from powerdata.shots import Floats32, Ints, Pixels
 
 WINDOW = 8192
 """How many entries a query is compared with, so that the time grows as the number of photos does."""
 
-_BLOCK = 256
+# Their distances then stay in the processor's cache.
+_BLOCK = 64
 
 
 class PhotoPair(NamedTuple):
@@ -45,13 +47,15 @@ def nearest(queries: Patches, entries: Patches, count: int, any_exposure: bool =
     for rows in np.split(np.arange(len(query_order)), np.flatnonzero(np.diff(starts // (WINDOW // 4))) + 1):
         columns = order[starts[rows[0]] : starts[rows[-1]] + WINDOW] if len(rows) else order[:1]
         second = _vectors(entries.greys[columns], any_exposure)
-        lengths, owners = (second**2).sum(1), entries.owners[columns]
+        lengths, by_owner = (second**2).sum(1), np.argsort(entries.owners[columns])
+        owners = entries.owners[columns[by_owner]]
         for start in range(0, len(rows), _BLOCK):
             block = query_order[rows[start : start + _BLOCK]]
             first = _vectors(queries.greys[block], any_exposure)
             distance = (-2 * first) @ second.T
             distance += lengths
-            distance[queries.owners[block, None] == owners] = np.inf
+            low, high = (owners.searchsorted(queries.owners[block], side) for side in ("left", "right"))
+            distance[np.arange(len(block)).repeat(high - low), by_owner[joined_ranges(low, high)]] = np.inf
             for _ in range(count):
                 best = np.arange(len(block)), distance.argmin(1)
                 squares = (distance[best] + (first**2).sum(1)) / first.shape[1]
@@ -69,14 +73,16 @@ def _vectors(greys: Pixels, any_exposure: bool) -> Floats32:
     return levels
 
 
-def detail_correlation(first: cv2.typing.MatLike, second: cv2.typing.MatLike) -> tuple[float, float]:
+def detail_correlation(first: cv2.typing.MatLike, second: cv2.typing.MatLike, least: float = -1) -> tuple[float, float]:
     """Return the correlation of the fine detail of two pictures of one size, and roughly its z-score.
 
-    One cable or kerb that both show counts for little.
+    One cable or kerb that both show counts for little. Under a correlation of `least`, the z-score is given as 0.
     """
     ours, theirs = _detail(first), _detail(second)
     products = ours * theirs
     correlation = float(products.sum() / (math.sqrt((ours**2).sum() * (theirs**2).sum()) + 1e-6))
+    if correlation < least:
+        return correlation, 0.0
     samples = float(np.abs(products).sum() ** 2 / ((products**2).sum() + 1e-6))
     # In a blurred or enlarged picture, neighbouring pixels say the same thing.
     for detail in (ours + theirs, (ours + theirs).T):

@@ -93,15 +93,17 @@ def _neighbours(tiles: Sequence[Features], axis: int) -> Iterator[tuple[int, int
         if fit(a, b) and 0.2 < scale < 5:
             strip = cv2.resize(pictures[b], None, fx=scale, fy=1)[:, : min(_STRIP, THUMBNAIL - x - 1)]
             # Aligning costs ten times as much as this first test, which most unrelated tiles fail.
-            roughly = detail_correlation(strip, pictures[a][:, x : x + strip.shape[1]])[0] >= _ROUGH_CORRELATION
-            if roughly and _lies_at(strip, pictures[a], x, 0):
+            roughly = detail_correlation(strip, pictures[a][:, x : x + strip.shape[1]], _ROUGH_CORRELATION)[0]
+            if roughly >= _ROUGH_CORRELATION and _lies_at(strip, pictures[a], x, 0):
                 yield a, b, round(x / THUMBNAIL, 3)
 
 
 def _continues(end: Pixels, start: Pixels, z_score: float) -> bool:
     """Tell whether one tile's last line of pixels continues in another's first, with at least this z-score."""
     same_grey = abs(end.mean() - start.mean()) <= 2 * _SAME_GREY
-    return bool(same_grey and detail_correlation(end[None], start[None])[1] >= z_score)
+    # No smaller correlation reaches that z-score, even if every pixel counts.
+    least = math.tanh(z_score / math.sqrt(len(end)))
+    return bool(same_grey and detail_correlation(end[None], start[None], least)[1] >= z_score)
 
 
 def _crops(photos: Sequence[Features], pieces: list[int], scales: Mapping[int, Sequence[Scale]]) -> Iterator[PhotoPair]:

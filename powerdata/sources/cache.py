@@ -3,12 +3,15 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
-from msgspec import Struct, msgpack, structs
+from msgspec import DecodeError, Struct, msgpack, structs
 
 from powerdata import archives
+from powerdata.files import write_whole
 from powerdata.formats.base import AnnotationFile, Problem
 from powerdata.formats.registry import READERS_VERSION, Drawing, read_header
 from powerdata.parallel import Mapper
@@ -21,6 +24,8 @@ Fits = tuple[tuple[Fit, bytes], ...]
 
 _COMPRESSED = (".jpg", ".jpeg", ".png", ".webp")
 _END_BYTES = 2**16
+_REMEMBERED = 32
+"""Of how many sets of sources the fits are kept."""
 
 
 class CacheContents(Struct):
@@ -88,6 +93,34 @@ class ReadCache:
         new = [index for index, stamp in enumerate(stamps) if stamp not in known]
         fresh = dict(zip(new, self.mapper(read, [items[index] for index in new], description), strict=True))
         return [fresh[index] if index in fresh else known[stamp] for index, stamp in enumerate(stamps)]
+
+
+class RememberingCache(ReadCache):
+    """For `sources` that no dataset holds. Their fits are kept in the user's cache folder, for the next command.
+
+    A fit is found by all that it depends on, so none goes stale. No build reads them, and losing them costs only time.
+    """
+
+    def __init__(self, mapper: Mapper, sources: Sequence[str], before: CacheContents | None = None) -> None:
+        super().__init__(mapper, before)
+        self._sources = sorted(map(os.fsencode, sources))
+
+    def fits(self, work: Mapping[str, T], fit: Callable[[T], Fits]) -> dict[str, Fits]:
+        from importlib.metadata import version
+
+        home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
+        file, stored = Path(home, "powerdata", "fits", digest_of(version("powerdata"), self._sources)), {}
+        with suppress(OSError, DecodeError):
+            stored = msgpack.decode(file.read_bytes(), type=dict[str, Fits])
+        self.before.fits = stored | self.before.fits
+        found = super().fits(work, fit)
+        if self.now.fits != stored and os.path.isabs(home):
+            with suppress(OSError):
+                file.parent.mkdir(0o700, parents=True, exist_ok=True)
+                write_whole(file, msgpack.encode(self.now.fits), durable=True)
+                for old in sorted(file.parent.iterdir(), key=os.path.getmtime)[:-_REMEMBERED]:
+                    old.unlink()
+        return found
 
 
 def _stamp(path: str, *options: object) -> str:

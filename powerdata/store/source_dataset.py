@@ -13,7 +13,7 @@ from powerdata.formats.paths import split_name
 from powerdata.formats.registry import read_annotation_file
 from powerdata.parallel import Workers
 from powerdata.shots import Window
-from powerdata.sources.cache import ReadCache
+from powerdata.sources.cache import RememberingCache
 from powerdata.sources.classes import Classes
 from powerdata.sources.discover import files_of
 from powerdata.sources.options import PLAIN_WIDTH, Reading
@@ -84,8 +84,8 @@ def open_sources(*paths: PathLike, fit: bool = True) -> SourceDataset:
     """
     reading = Reading() if fit else Reading(line_width=PLAIN_WIDTH)
     with Workers() as workers:
-        cache = ReadCache(workers.map)
-        intake = sync_sources({}, named_sources(*paths), reading, cache, {}, needs_labels=False)
+        cache = RememberingCache(workers.map, named := named_sources(*paths))
+        intake = sync_sources({}, named, reading, cache, {}, needs_labels=False)
         findings = intake.findings(reading)
         if errors := [str(finding) for finding in findings if finding.severity == "error"]:
             cure = "Mend these, or make a dataset with `powerdata build` and its options and run this command on that."

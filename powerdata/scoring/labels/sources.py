@@ -20,7 +20,7 @@ from powerdata.progress import notify, pluralise
 from powerdata.scoring.labels.base import Found, Labels, Objects, fitting
 from powerdata.scoring.views import View
 from powerdata.shots import Category, Shape, Shot, digest, fields_keeping
-from powerdata.sources.cache import ReadCache
+from powerdata.sources.cache import ReadCache, RememberingCache
 from powerdata.sources.classes import Classes
 from powerdata.sources.options import PLAIN_WIDTH
 from powerdata.sources.pairing import fit_to_photo
@@ -32,7 +32,7 @@ from powerdata.store.dataset import Dataset
 
 def read_source(labels: Labels, files: Sequence[str], workers: Workers) -> None:
     """Read the annotation files as a build of the dataset would, and fit their strokes to its photos."""
-    dataset, cache_of_files = labels.views.dataset, ReadCache(workers.map)
+    dataset, cache_of_files = labels.views.dataset, RememberingCache(workers.map, [labels.root])
     reading = dataset.recipe.reading
     paths = [file for file in files if split_name(file)[1] in annotation_suffixes() - {".txt"}]
     read = partial(read_annotation_file, encoding=reading.encoding, line_width=reading.drawn_width)

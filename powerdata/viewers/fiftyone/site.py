@@ -1,6 +1,7 @@
 """The part of FiftyOne's web server that a review offers, under a secret path. Only the App's process imports this."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import Mapping
 from importlib import resources
@@ -79,6 +80,7 @@ class Site:
         if request.path_params["name"] != self.name:
             return RedirectResponse(self.home)
         style, script = (resources.files(__package__).joinpath(f"page.{kind}").read_text() for kind in ("css", "js"))
+        script = f"window.closeUps = {json.dumps(fiftyone.load_dataset(self.name).info['close_ups'])};\n{script}"
         page = (_STATIC / "index.html").read_text("utf-8")
         page = page.replace("</body>", f"<style>{style}</style><script>{script}</script></body>")
         return HTMLResponse(page, headers={"Cache-Control": "no-store"})

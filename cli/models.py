@@ -72,7 +72,9 @@ def evaluate(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     rows = [row for run in result.runs for row in (*(run.folds if len(result.runs) == 1 else ()), run)]
     names = list(dict.fromkeys(name for row in rows for name in score_columns(row.model, row.scores)))
     header = ["run", "model", "list", "fingerprint", "shots", *names, *COUNTS, "parameters", "ms"]
-    show_table(header, [_row(row, names) for row in rows], left=4)
+    starters = {(run.split, run.list_fingerprint): run for run in result.runs if run.starter}
+    cells = [*(_row(row, names) for row in rows), *(_starter_row(run, names) for run in starters.values())]
+    show_table(header, cells, left=4)
     for run in result.runs:
         _show_classes(run)
     for row in rows:
@@ -128,6 +130,11 @@ def _row(run: RunScores, names: Sequence[str]) -> list[object]:
         run.parameters,
         run.milliseconds,
     ]
+
+
+def _starter_row(run: RunScores, names: Sequence[str]) -> list[object]:
+    cells = [*score_cells(names, run.starter), *[""] * (len(COUNTS) + 2)]
+    return ["(no labels)", "starter", run.split, run.list_fingerprint[:8], run.shots, *cells]
 
 
 def _show_classes(run: RunScores) -> None:

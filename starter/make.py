@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import cv2
-import onnx
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
@@ -18,6 +17,7 @@ from powerdata.inference.onnx import onnx_bytes
 from powerdata.models.lines.inputs import network_input
 from powerdata.models.lines.lite import Lite
 from powerdata.models.lines.losses import bce_dice
+from powerdata.models.lines.starter import load_starter
 from powerdata.parallel import cores
 from powerdata.synthetic.crops.cables import crops
 from powerdata.tasks.devices import half_type, pick_device
@@ -68,11 +68,7 @@ def train(start, minutes, steps, batch, size, seed):
     device = pick_device()
     network = Lite().to(device, memory_format=torch.channels_last)
     if start:
-        stored = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(start).graph.initializer}
-        state = network.state_dict()
-        network.load_state_dict(
-            state | {name: torch.tensor(stored[f"network.{name}"]) for name in state if state[name].ndim}
-        )
+        load_starter(network, start)
     rate = 2e-3 if start else 4e-3
     settings = TrainSettings(model="lite", optimiser="muon", rate=rate, weight_decay=0.05, batch=batch, size=size)
     optimisers, began = make_optimisers(network, settings), time.monotonic()

@@ -16,8 +16,8 @@ STRIDE = 32
 OVERLAP = 128
 
 
-def blended(predict: Callable[[Pixels], Probabilities], pixels: Pixels, largest: int, size: Size) -> Probabilities:
-    """Return the probability of a line at each pixel of an RGB photo, scaled to `size`.
+def blended(predict: Callable[[Pixels], Probabilities], pixels: Pixels, largest: int) -> Probabilities:
+    """Return the probability of a line at each pixel of an RGB photo.
 
     `predict` maps a window of 1 x H x W x 3 to probabilities of H x W. No window has a side above `largest`.
     """
@@ -28,10 +28,16 @@ def blended(predict: Callable[[Pixels], Probabilities], pixels: Pixels, largest:
         for columns, across in _windows(padded.shape[1], largest):
             window = np.ascontiguousarray(padded[None, rows, columns], np.uint8)
             probabilities[rows, columns] += predict(window) * down[:, None] * across
+    return probabilities[:height, :width]
+
+
+def resized(probabilities: Probabilities, size: Size) -> Probabilities:
+    """Return a map at that width and height."""
+    height, width = probabilities.shape
     if size == (width, height):
-        return probabilities[:height, :width]
+        return probabilities
     interpolation = cv2.INTER_AREA if height * width > size[0] * size[1] else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(probabilities[:height, :width], size, interpolation=interpolation), np.float32)
+    return np.asarray(cv2.resize(probabilities, size, interpolation=interpolation), np.float32)
 
 
 def _windows(length: int, largest: int) -> list[tuple[slice, Probabilities]]:

@@ -7,14 +7,31 @@ from typing import Any
 import cv2
 import numpy as np
 
-from powerdata.cables.sliding_window import blended
+from powerdata.cables.sliding_window import blended, resized
 from powerdata.geometry.transform import fit_size
-from powerdata.shots import Pixels, Probabilities
+from powerdata.shots import Pixels, Probabilities, Size
 
 FILE = Path(__file__).with_name("starter.onnx")
 LONGEST = 1920
 """A larger photo is shrunk to this side. The network then sees more of each cable's course, in less time."""
+ANY = 2**16
+"""A factor that no photo is shrunk by."""
 _WINDOW = 1152
+
+
+def shrink_factor(width: int, height: int, most: int = ANY) -> int:
+    """Return the whole number, up to `most`, that divides a photo's longer side down to about `LONGEST`.
+
+    >>> shrink_factor(1280, 720), shrink_factor(3840, 2160), shrink_factor(8000, 6000), shrink_factor(8000, 6000, 2)
+    (1, 2, 4, 2)
+    """
+    return max(1, min(most, (max(width, height) + LONGEST // 2) // LONGEST))
+
+
+def shrunk_size(width: int, height: int, most: int) -> Size:
+    """Return a photo's width and height after they are divided by its `shrink_factor`."""
+    factor = shrink_factor(width, height, most)
+    return -(-width // factor), -(-height // factor)
 
 
 def starter_probabilities(pixels: Pixels) -> Probabilities:
@@ -22,7 +39,8 @@ def starter_probabilities(pixels: Pixels) -> Probabilities:
     height, width = pixels.shape[:2]
     size = fit_size(width, height, min(LONGEST, max(width, height)))
     shrunk = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
-    return blended(lambda window: _session().run(None, {"pixels": window})[0][0], shrunk, _WINDOW, (width, height))
+    seen = blended(lambda window: _session().run(None, {"pixels": window})[0][0], shrunk, _WINDOW)
+    return resized(seen, (width, height))
 
 
 @cache

@@ -4,8 +4,6 @@ Tracks start on the clearest ridges first. One is a cable if it is long and cris
 Paint, kerbs and struts are short or smeared.
 """
 
-from functools import partial
-
 import cv2
 import numpy as np
 import shapely
@@ -66,8 +64,15 @@ def trace_cables(probabilities: Probabilities, label: str = "cable", size: Size 
             if (score - _WEAKEST) * length / frame.max() * 2**ends_at_frame >= _LEAST_EVIDENCE:
                 free &= ~own
                 found.append(Detection(label, score, shapely.LineString(_few(course))))
-    to_photo = partial(shapely.transform, transformation=lambda points: (points * size / frame).round(1))
-    return [replace(each, geometry=to_photo(each.geometry)) for each in _joined(found)]
+    return scaled_strokes(_joined(found), label, size / frame)
+
+
+def scaled_strokes(strokes: list[Detection], label: str, scales: Floats) -> list[Detection]:
+    """Return strokes of the class `label`, with their x and y multiplied by the two `scales`."""
+    return [
+        Detection(label, each.score, shapely.transform(each.geometry, lambda points: (points * scales).round(1)))
+        for each in strokes
+    ]
 
 
 def _shrunk(probabilities: Probabilities) -> Probabilities:

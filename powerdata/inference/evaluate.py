@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,12 @@ from powerdata.shots import Pixels, digest_of, shapes_of
 from powerdata.store.dataset import Dataset, find_dataset, open_dataset, reading_dataset
 from powerdata.store.fingerprints import scores_compare
 from powerdata.tasks.base import task_of
+from powerdata.tasks.lines.task import starter_predictor
 from powerdata.tasks.loading import load_predictor
 from powerdata.tasks.predictor import Predictor
 from powerdata.tasks.run_record import RECORD, RunRecord, fold_folders, read_run
-from powerdata.viewers.overlay import PICTURE_SIDE, overlay
+from powerdata.tasks.side_by_side import room_for, side_by_side
+from powerdata.viewers.overlay import PICTURE_SIDE, overlay, shrink
 
 TIMED_SIDE = 512
 
@@ -47,6 +49,8 @@ class RunScores(msgspec.Struct, kw_only=True):
     """Of the dataset that was scored."""
     trained_fingerprint: str
     scores: Scores
+    starter: Scores
+    """The starter's on the same list, for a line model: what is reached without any label."""
     per_class: dict[str, Scores]
     parameters: int
     milliseconds: float
@@ -114,9 +118,9 @@ def evaluate(
         hold = cache(lambda path: stack.enter_context(reading_dataset(path)))
         # Whatever can be refused is refused before the first slow step.
         plans = [[(member, *_list_for(member, dataset, split, hold)) for member in group] for group in members]
-        results = []
+        results, of_starter = [], dict[tuple[Path, str], Scores]()
         for folder, plan in zip(folders, plans, strict=True):
-            scored = [_scored(member, data, name, worst, device) for member, data, name in plan]
+            scored = [_scored(member, data, name, worst, device, of_starter) for member, data, name in plan]
             results.append(scored[0] if plan[0][0] == folder else _over_folds(folder, scored))
     return Evaluation(results)
 
@@ -189,14 +193,27 @@ def _list_name(run: RunRecord, dataset: Dataset, split: str | None) -> str:
     return str(name)
 
 
-def _scored(folder: Path, dataset: Dataset, name: str, worst: int, device: str | None) -> RunScores:
+def _scored(
+    folder: Path,
+    dataset: Dataset,
+    name: str,
+    worst: int,
+    device: str | None,
+    of_starter: dict[tuple[Path, str], Scores],
+) -> RunScores:
+    """`of_starter` keeps the starter's scores by dataset and list, for the runs that follow."""
     predictor = load_predictor(folder, device)
     coco = load_subset(dataset, name).subset(augmented=False)
     scored = predictor.score(dataset, coco, match=True)
     shots = shots_in(coco)
     lines = set(map(class_key, dataset.line_classes))
     cables = [name for name in predictor.classes if class_key(name) in lines]
-    counts = count_matches(scored.objects, () if MODELS[predictor.run.settings.model].task == "lines" else cables)
+    is_lines = MODELS[predictor.run.settings.model].task == "lines"
+    if is_lines and (dataset.root, name) not in of_starter:
+        of_starter[dataset.root, name] = starter_predictor(dataset, predictor.device).score(dataset, coco).scores
+    counts = count_matches(scored.objects, () if is_lines else cables)
+    drawn = worst_shots(scored.errors, worst)
+    jpegs = side_by_side(partial(_picture, predictor, dataset), drawn, predictor.lanes)
     pictures = folder / "worst" / f"{name}-{dataset.fingerprint[:8]}"
     return RunScores(
         run=folder,
@@ -206,6 +223,7 @@ def _scored(folder: Path, dataset: Dataset, name: str, worst: int, device: str |
         fingerprint=dataset.fingerprint,
         trained_fingerprint=predictor.run.fingerprint,
         scores=scored.scores,
+        starter=of_starter[dataset.root, name] if is_lines else {},
         per_class=scored.per_class,
         parameters=predictor.parameters,
         milliseconds=milliseconds(predictor, dataset.pixels(dataset.shots[shots[0]])),
@@ -216,8 +234,8 @@ def _scored(folder: Path, dataset: Dataset, name: str, worst: int, device: str |
         extra=counts["extra"],
         objects=scored.objects,
         worst=[
-            Worst(shot, write_output(pictures, f"{rank:02}.jpg", encode(_side_by_side(predictor, dataset, shot))))
-            for rank, shot in enumerate(worst_shots(scored.errors, worst), 1)
+            Worst(shot, write_output(pictures, f"{rank:02}.jpg", jpeg))
+            for rank, (shot, jpeg) in enumerate(zip(drawn, jpegs, strict=True), 1)
         ],
     )
 
@@ -233,12 +251,14 @@ def milliseconds(predictor: Predictor, pixels: Pixels) -> float:
     return round(1000 * statistics.median(times[1:]), 1)
 
 
-def _side_by_side(predictor: Predictor, dataset: Dataset, shot: str) -> Pixels:
-    pixels = dataset.pixels(dataset.shots[shot])
+def _picture(predictor: Predictor, dataset: Dataset, shot: str) -> bytes:
+    """Return a JPEG of a shot twice: with its labels, and with the prediction."""
     classes = [*predictor.classes, *sorted(set(dataset.line_classes) - set(predictor.classes))]
     labels = [shape for shape in dataset.shots[shot].shapes if shape.crowd or shape.label in classes]
-    halves = labels, shapes_of(predictor.detect(pixels))
-    return np.hstack([overlay(pixels, shapes, classes, max_side=PICTURE_SIDE) for shapes in halves])
+    with room_for(photo := dataset.shots[shot].photo):
+        found = shapes_of(predictor.detect(pixels := dataset.pixels(dataset.shots[shot])))
+        small, window = shrink(pixels, PICTURE_SIDE), (0, 0, photo.width, photo.height)
+    return encode(np.hstack([overlay(small, shapes, classes, window=window) for shapes in (labels, found)]))
 
 
 def _over_folds(folder: Path, folds: list[RunScores]) -> RunScores:
@@ -252,6 +272,7 @@ def _over_folds(folder: Path, folds: list[RunScores]) -> RunScores:
         split=folds[0].split if one_list else f"val of {len(folds)} folds",
         shots=folds[0].shots if one_list else sum(fold.shots for fold in folds),
         scores=mean,
+        starter=mean_and_deviation([fold.starter for fold in folds])[0],
         deviation=deviation,
         per_class={name: mean_and_deviation([fold.per_class.get(name, {}) for fold in folds])[0] for name in classes},
         milliseconds=statistics.median(fold.milliseconds for fold in folds),

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from powerdata.cables.sliding_window import STRIDE
+from powerdata.cables.starter import LONGEST
 from powerdata.errors import PowerdataError
 from powerdata.files import write_whole
 from powerdata.models.lines.inputs import network_input
@@ -23,15 +24,24 @@ from powerdata.tasks.predictor import Predictor
 
 
 class _OnPhotos(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, shrink: int) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.shrink = network, shrink
 
     def forward(self, pixels: Tensor) -> Tensor:
         _, height, width, _ = pixels.shape
-        below, beside = ((side + STRIDE - 1) // STRIDE * STRIDE - side for side in (height, width))
-        logits = self.network(F.pad(network_input(pixels), (0, beside, 0, below)).contiguous())
-        return torch.sigmoid(F.pad(logits, (0, -beside, 0, -below))[:, 0])
+        if self.shrink == 1:
+            return self._probabilities(network_input(pixels))[:, 0]
+        # This is `shrink_factor` for sizes that are not known yet.
+        factor = torch.sym_max(1, torch.sym_min(self.shrink, (torch.sym_max(height, width) + LONGEST // 2) // LONGEST))
+        size: Any = [(side + factor - 1) // factor for side in (height, width)]
+        shrunk = F.interpolate(network_input(pixels).contiguous(), size, mode="bilinear", antialias=True)
+        return F.interpolate(self._probabilities(shrunk), (height, width), mode="bilinear")[:, 0]
+
+    def _probabilities(self, images: Tensor) -> Tensor:
+        below, beside = ((side + STRIDE - 1) // STRIDE * STRIDE - side for side in images.shape[2:])
+        logits = self.network(F.pad(images, (0, beside, 0, below)).contiguous())
+        return torch.sigmoid(F.pad(logits, (0, -beside, 0, -below)))
 
 
 def export_onnx(predictor: Predictor, path: Path) -> Path:
@@ -44,15 +54,15 @@ def export_onnx(predictor: Predictor, path: Path) -> Path:
             f"{path}: it exists already.\nDelete it, or give --onnx another name. Nothing was changed."
         )
     facts = {"model": model, "classes": run.classes, "framing": run.framing, "fingerprint": run.fingerprint}
-    data = onnx_bytes(predictor.network, facts)
+    data = onnx_bytes(predictor.network, facts, shrink=run.shrink)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, data)
     return path
 
 
-def onnx_bytes(network: nn.Module, facts: Mapping[str, object], *, optimise: bool = True) -> bytes:
+def onnx_bytes(network: nn.Module, facts: Mapping[str, object], *, shrink: int = 1, optimise: bool = True) -> bytes:
     """Return a line network as such a file, with `facts` in its metadata. Optimising folds the batch norms in."""
-    on_photos = _OnPhotos(copy.deepcopy(network).cpu()).eval()
+    on_photos = _OnPhotos(copy.deepcopy(network).cpu(), shrink).eval()
     example = torch.zeros(2, 100, 140, 3, dtype=torch.uint8)
     free = {"pixels": dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)}
     # The exporter warns of its own internals, about which a user can do nothing.

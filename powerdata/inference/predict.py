@@ -1,5 +1,7 @@
 """The `predict` command: overlays and pre-labels for new photos, and the model as ONNX."""
 
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -8,15 +10,16 @@ from powerdata.errors import Finding, FindingsError, PowerdataError, Unreadable,
 from powerdata.files import OUTPUT_MARK, PathLike, add_output, as_text, read_stored, require_own_folder, write_stored
 from powerdata.formats.loading import read_bytes
 from powerdata.inference.onnx import export_onnx
-from powerdata.photos import decode, encode
+from powerdata.photos import decode, encode, probe
 from powerdata.progress import notify, pluralise, track
 from powerdata.shots import digest, shapes_of
 from powerdata.sources.discover import photos_under
 from powerdata.store.dataset import find_dataset, open_dataset
 from powerdata.store.pre_labels import PreLabel, note_pre_labels, way
 from powerdata.tasks.loading import load_predictor
-from powerdata.tasks.predictor import Predictor
+from powerdata.tasks.predictor import Predict, Prediction, Predictor
 from powerdata.tasks.run_record import WEIGHTS
+from powerdata.tasks.side_by_side import room_for, side_by_side
 from powerdata.viewers.overlay import PICTURE_SIDE, overlay
 
 FORMAT_VERSION = 1
@@ -120,20 +123,31 @@ def _predict_all(predictor: Predictor, photos: dict[Path, str], folder: Path, re
     if own != folder:
         own.mkdir(exist_ok=True)
         notify(f"{folder} has COCO results already, so the new ones go to {own}.")
-    with predictor.outputs(own) as detect:
-        for photo, name in track(photos.items(), "Predicting", len(photos)):
-            try:
-                pixels = decode(data := read_bytes(str(photo)))
-            except Unreadable as error:
-                findings.append(error.at(as_text(photo)))
-                continue
-            label = PreLabel(folder / LABELS, name, photo, data, taken)
-            taken.add(label.name.casefold())
-            detections, pre_labels = detect(label.name, pixels, way(own, photo))
-            picture = overlay(pixels, shapes_of(detections), predictor.classes, max_side=PICTURE_SIDE)
-            add_output(folder / "overlays", f"{label.name}.jpg", encode(picture))
-            if not label.write(pre_labels):
-                result.labels_kept += 1
-            result.photos += 1
-            result.objects += len(pre_labels)
+    with predictor.outputs(own) as predict_one:
+        outcomes = side_by_side(partial(_predicted, predict_one, predictor.classes), list(photos), predictor.lanes)
+        with closing(outcomes):
+            for (photo, name), outcome in track(zip(photos.items(), outcomes, strict=True), "Predicting", len(photos)):
+                if isinstance(outcome, Finding):
+                    findings.append(outcome)
+                    continue
+                data, prediction, picture = outcome
+                label = PreLabel(folder / LABELS, name, photo, data, taken)
+                taken.add(label.name.casefold())
+                prediction.write(label.name, way(own, photo))
+                add_output(folder / "overlays", f"{label.name}.jpg", picture)
+                if not label.write(prediction.pre_labels):
+                    result.labels_kept += 1
+                result.photos += 1
+                result.objects += len(prediction.pre_labels)
     return findings
+
+
+def _predicted(predict_one: Predict, classes: list[str], photo: Path) -> tuple[bytes, Prediction, bytes] | Finding:
+    """Return a photo's file, what is found in it and the JPEG of its overlay, or why it cannot be read."""
+    try:
+        with room_for(probe(data := read_bytes(str(photo)))):
+            prediction = predict_one(pixels := decode(data))
+            picture = overlay(pixels, shapes_of(prediction.detections), classes, max_side=PICTURE_SIDE)
+    except Unreadable as error:
+        return error.at(as_text(photo))
+    return data, prediction, encode(picture)

@@ -29,6 +29,8 @@ class Changes:
     """The grey level where no photo reaches."""
     fresh: bool = True
     """Draw from the shots around the unaugmented images. Otherwise each image of the list stands alone."""
+    shrink: int = 1
+    """The most that the images of a large photo are shrunk by, before any other change."""
 
     @classmethod
     def as_listed(cls, dataset: Dataset, coco: Coco, ranges: Ranges, fill: int, weight: float = 1) -> Self:

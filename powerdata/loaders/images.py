@@ -1,6 +1,6 @@
 """Reads a dataset's images with their annotations: one by one or joined into whole shots, for scoring."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -67,16 +67,25 @@ def line_images(dataset: Dataset, coco: Coco) -> Iterator[StoredImage]:
         yield replace(stored, size=unpadded_size(dataset, stored.image))
 
 
+def images_by_shot(dataset: Dataset, coco: Coco) -> dict[str, list[StoredImage]]:
+    """Return the `line_images` of each shot, by its id."""
+    return grouped((each.image.shots[0], each) for each in line_images(dataset, coco))
+
+
+def joined(dataset: Dataset, images: Sequence[StoredImage]) -> MaskedImage:
+    """Return one shot's images joined: a pixel counts once however tiles overlap, and padding never."""
+    if not isinstance(dataset.recipe.framing, Tiling):
+        return images[0].masked()
+    photo = dataset.shots[images[0].image.shots[0]].photo
+    shape = photo.height, photo.width
+    whole = MaskedImage(np.full((*shape, 3), 128, np.uint8), np.zeros(shape, np.uint8), np.zeros(shape, np.uint8))
+    for image in images:
+        x, y, width, height = image.image.window or (0, 0, *image.size)
+        for canvas, layer in zip(whole, image.masked(), strict=True):
+            canvas[y : y + height, x : x + width] = layer
+    return whole
+
+
 def whole_shots(dataset: Dataset, coco: Coco) -> Iterator[tuple[str, MaskedImage]]:
-    """Yield each shot's id and its images joined: a pixel counts once however tiles overlap, and padding never."""
-    for shot, images in grouped((each.image.shots[0], each) for each in line_images(dataset, coco)).items():
-        if not isinstance(dataset.recipe.framing, Tiling):
-            yield shot, images[0].masked()
-            continue
-        shape = dataset.shots[shot].photo.height, dataset.shots[shot].photo.width
-        whole = MaskedImage(np.full((*shape, 3), 128, np.uint8), np.zeros(shape, np.uint8), np.zeros(shape, np.uint8))
-        for image in images:
-            x, y, width, height = image.image.window or (0, 0, *image.size)
-            for canvas, layer in zip(whole, image.masked(), strict=True):
-                canvas[y : y + height, x : x + width] = layer
-        yield shot, whole
+    """Yield each shot's id and its images, `joined`."""
+    return ((shot, joined(dataset, images)) for shot, images in images_by_shot(dataset, coco).items())

@@ -1,6 +1,7 @@
 """Examples for semantic networks, ours and the user's: an image and its line mask."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Self
 
@@ -41,12 +42,12 @@ class LineDataset(TorchDataset[Tensor]):
         self.classes = mask_classes(dataset)
 
     @classmethod
-    def for_training(cls, dataset: Dataset, coco: Coco, size: int, *, augment: bool) -> Self:
+    def for_training(cls, dataset: Dataset, coco: Coco, size: int, *, augment: bool, shrink: int = 1) -> Self:
         """Return the examples of our line models. Without `augment`, they are the list's images, cropped at random."""
         if all(each.iscrowd for each in only_lines(coco).annotations):
             cure = "Label more shots, or split them another way."
             raise PowerdataError(f"{dataset.root}: no image to train on has a line in it.\n{cure}")
-        fresh = Changes.as_listed(dataset, coco, LINE_TRAINING, GREY, _BUILD_CHANGES)
+        fresh = replace(Changes.as_listed(dataset, coco, LINE_TRAINING, GREY, _BUILD_CHANGES), shrink=shrink)
         examples = cls(
             dataset, coco, fresh if augment else Changes(Ranges(position="crop"), fill=GREY, fresh=False), size
         )

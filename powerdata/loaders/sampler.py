@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from powerdata.cables.starter import shrink_factor
 from powerdata.formats.coco_types import Coco
 from powerdata.geometry.graph import grouped
 from powerdata.geometry.raster import draw_mask, enclosed_by, rings_of
@@ -88,7 +89,7 @@ class Sampler:
 
         samples = []
         for index, size in zip(indices, sizes, strict=True):
-            aims = self._aims_in(index) if changes.ranges.aimed else None
+            aims = self._aims_in(index) / self._shrink(index) if changes.ranges.aimed else None
             samples.append(changes.sample(base(index), size, random, partial(partners, index), aims))
         photos = {each.shot.id: self.memory.photo(photo) for photo, each in shots.items()}
         masks = draw_masks(samples, {each.shot.id: each for each in shots.values()}, self.merged)
@@ -99,9 +100,14 @@ class Sampler:
         """Return where an unchanged image has its shot."""
         image, (width, height) = self.images[index], self._unpadded[index]
         x, y, across, down = image.window if self.fresh and image.window else (0, 0, image.width, image.height)
-        size = fit_size(image.width, image.height, fit) if fit else (image.width, image.height)
+        size = fit_size(image.width, image.height, fit or -(-max(image.width, image.height) // self._shrink(index)))
         region = max(width * size[0] // image.width, 1), max(height * size[1] // image.height, 1)
         return Placement(shot, scaling(size[0] / across, size[1] / down) @ translation(-x, -y), (0, 0, *region))
+
+    def _shrink(self, index: int) -> int:
+        return shrink_factor(
+            *self.memory.photos[self._photo_of[index]].size, self.changes.shrink if self.changes else 1
+        )
 
     def _partners(self, index: int, batch: Sequence[int], random: Random) -> list[int]:
         """Return three images of other shots for a Mosaic. Those of the batch come first, being decoded anyway."""

@@ -29,6 +29,8 @@ class ModelSpec:
     """The default loss under `--recipe paper`."""
     min_batch: int = 1
     """2 for a network that normalises a single value over the batch."""
+    starter: bool = False
+    """Whether the starter's weights fit the network."""
 
     def build(self, *arguments: Any) -> Any:
         """Return a new network, a `torch.nn.Module` with random weights."""
@@ -42,7 +44,7 @@ _DECODER = {"decoder_channels": 344, "decoder_aspp_separable": False}
 _DEEPLAB_OPTIONS = {"encoder_name": "tu-mobilenetv2_100", "encoder_weights": None, **_DECODER}
 
 MODELS = {
-    "lite": ModelSpec("lines", "powerdata.models.lines.lite:Lite", window=1024),
+    "lite": ModelSpec("lines", "powerdata.models.lines.lite:Lite", window=1024, starter=True),
     "gunets": ModelSpec("lines", _UNET, {"ghost": True, "side_inputs": True, "shuffle": True}),
     "yunet": ModelSpec("lines", _UNET, paper_loss="bce"),
     "yunet-l": ModelSpec("lines", _UNET, loss="hybrid"),

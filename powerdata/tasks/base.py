@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from powerdata.tasks.predictor import Predictor
 
-_TASKS = {"lines": "powerdata.tasks.lines:LineTask", "instances": "powerdata.tasks.instances:InstanceTask"}
+_TASKS = {"lines": "powerdata.tasks.lines.task:LineTask", "instances": "powerdata.tasks.instances:InstanceTask"}
 
 
 class Examples(Protocol):
@@ -42,13 +42,19 @@ class Task(Protocol):
     def classes(self, dataset: Dataset) -> list[str]:
         """Return the classes to learn or score, or raise an error if the dataset has none for this task."""
 
-    def settings(self, model: str, *, paper: bool, gpu: bool) -> TrainSettings:
-        """Return the defaults, a length among them. The user may override only the fields that are not None here."""
+    def settings(self, model: str, *, paper: bool, gpu: bool, weights: str | None = None) -> TrainSettings:
+        """Return the defaults, a length among them. The user may override only the fields that are not None here.
+
+        `weights` is what the user wants to start from, where that asks for other defaults.
+        """
+
+    def fitted(self, dataset: Dataset, coco: Coco, run: RunRecord) -> RunRecord:
+        """Return a run with what it takes from the labels of `coco`, its training images."""
 
     def network(self, settings: TrainSettings, classes: Sequence[str], *, pretrained: bool) -> nn.Module:
         """Build the network. Without `pretrained`, stored weights will follow, and `settings.weights` is not read."""
 
-    def examples(self, dataset: Dataset, coco: Coco, settings: TrainSettings, classes: Sequence[str]) -> Examples:
+    def examples(self, dataset: Dataset, coco: Coco, run: RunRecord) -> Examples:
         """Return the images of `coco` as training examples."""
 
     def loss(self, network: nn.Module, batch: Any, settings: TrainSettings) -> Tensor:

@@ -30,8 +30,8 @@ from powerdata.progress import track
 from powerdata.scoring.compare import compare_objects, total
 from powerdata.shots import Detection, Pixels
 from powerdata.store.dataset import Dataset, object_classes
-from powerdata.tasks.predictor import DetectAndWrite, Predictor
-from powerdata.tasks.run_record import TrainSettings
+from powerdata.tasks.predictor import Predict, Prediction, Predictor
+from powerdata.tasks.run_record import RunRecord, TrainSettings
 from powerdata.tasks.sliced_detection import detect_instances
 from powerdata.transforms.options import Tiling
 from powerdata.transforms.sample import base_samples
@@ -67,20 +67,23 @@ class InstancePredictor(Predictor):
         return replace(scored, errors={name: error.score for name, error in errors.items()}, label_errors=errors)
 
     @contextmanager
-    def outputs(self, folder: Path) -> Iterator[DetectAndWrite]:
+    def outputs(self, folder: Path) -> Iterator[Predict]:
         images: list[Record] = []
         records: dict[str, list[Record]] = {kind: [] for kind in KINDS}
 
-        def detect(name: str, pixels: Pixels, path: str) -> tuple[list[Detection], list[Detection]]:
+        def predict(pixels: Pixels) -> Prediction:
             detections, (height, width, _) = detect_instances(self, pixels), pixels.shape
-            images.append({"id": len(images) + 1, "file_name": path, "width": width, "height": height})
-            found = instances_of(detections, height, width)
-            for kind in KINDS:
-                records[kind] += results(found, len(images), self.classes, kind)
-            sure = _sure(detections)
-            return sure, [simplified(each) for each in sure]
 
-        yield detect
+            def record(_: str, path: str) -> None:
+                images.append({"id": len(images) + 1, "file_name": path, "width": width, "height": height})
+                found = instances_of(detections, height, width)
+                for kind in KINDS:
+                    records[kind] += results(found, len(images), self.classes, kind)
+
+            sure = _sure(detections)
+            return Prediction(sure, [simplified(each) for each in sure], record)
+
+        yield predict
         for kind in KINDS:
             write_whole(folder / f"{kind}_results.json", json.dumps(records[kind]).encode())
         # Last, because `predict` takes it as the sign that the results are whole.
@@ -117,7 +120,7 @@ class InstanceTask:
             raise PowerdataError(f"{dataset.root}: it has no class to learn.\nLabel some objects, and build it again.")
         return names
 
-    def settings(self, model: str, *, paper: bool, gpu: bool) -> TrainSettings:
+    def settings(self, model: str, *, paper: bool, gpu: bool, weights: str | None = None) -> TrainSettings:
         small = TrainSettings(
             model=model,
             rate=5e-4,
@@ -147,10 +150,11 @@ class InstanceTask:
             load_backbone(network.get_submodule("backbone.body"), f"{backbone}.a1_in1k", weights)
         return network
 
-    def examples(
-        self, dataset: Dataset, coco: Coco, settings: TrainSettings, classes: Sequence[str]
-    ) -> InstanceDataset:
-        return InstanceDataset.for_training(dataset, coco, settings.size, augment=settings.recipe != "paper")
+    def fitted(self, dataset: Dataset, coco: Coco, run: RunRecord) -> RunRecord:
+        return run
+
+    def examples(self, dataset: Dataset, coco: Coco, run: RunRecord) -> InstanceDataset:
+        return InstanceDataset.for_training(dataset, coco, run.settings.size, augment=run.settings.recipe != "paper")
 
     def loss(self, network: nn.Module, batch: Any, settings: TrainSettings) -> Tensor:
         images, targets = batch

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,11 +18,17 @@ from powerdata.store.dataset import Dataset
 from powerdata.tasks.run_record import RunRecord
 from powerdata.transforms.pixels import at_working_size
 
-DetectAndWrite = Callable[[str, Pixels, str], tuple[list[Detection], list[Detection]]]
-"""Takes a name for the photo's files, its pixels, and its path from the output folder.
 
-It returns what `detect` and `pre_labels` would.
-"""
+class Prediction(NamedTuple):
+    """What a predictor's `detect` and `pre_labels` would give for one photo, and how to store the task's own files."""
+
+    detections: list[Detection]
+    pre_labels: list[Detection]
+    write: Callable[[str, str], None]
+    """Takes a name for the photo's files, and its path from the output folder."""
+
+
+Predict = Callable[[Pixels], Prediction]
 
 
 def require_rgb(pixels: object) -> None:
@@ -46,6 +53,11 @@ class Predictor(ABC):
         """The number of the network's parameters."""
         return sum(parameter.numel() for parameter in self.network.parameters())
 
+    @property
+    def lanes(self) -> int:
+        """How many photos it may work on at once."""
+        return 1
+
     @abstractmethod
     def detect(self, pixels: Pixels) -> list[Detection]:
         """Return the objects in a photo of any size, given as H x W x 3 RGB bytes."""
@@ -63,8 +75,8 @@ class Predictor(ABC):
         """
 
     @abstractmethod
-    def outputs(self, folder: Path) -> AbstractContextManager[DetectAndWrite]:
-        """Give a function that detects in a photo and writes this task's own files for it under `folder`."""
+    def outputs(self, folder: Path) -> AbstractContextManager[Predict]:
+        """Give a function that predicts on a photo, whose own files for this task go under `folder`."""
 
     def at_scale(self, pixels: Pixels) -> Pixels:
         """Return a photo at the size that the run's dataset would give it."""

@@ -10,7 +10,8 @@ from powerdata.files import read_stored
 from powerdata.options import Option, Seed, options_of
 from powerdata.transforms.options import Resizing, Tiling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""That of a run with `shrink` and `only_cables`. Any other is stored as version 1."""
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -18,6 +19,7 @@ CHECKPOINT = "checkpoint.safetensors"
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Steps = Annotated[int, Meta(ge=1, le=10**9)]
 _BACKBONES, _LOSSES = ("resnet18", "resnet50", "resnet101", "tiny"), ("bce", "bce-dice", "hybrid")
+_WEIGHTS = "What lite (starter, none) or an instance model's backbone (imagenet, none, a file) starts from."
 
 
 class TrainSettings(Struct, frozen=True, kw_only=True):
@@ -37,9 +39,7 @@ class TrainSettings(Struct, frozen=True, kw_only=True):
     """Train in 16 bits where the device is fast at it."""
     loss: Annotated[str | None, Option("The loss of a line model.", choices=_LOSSES)] = None
     backbone: Annotated[str | None, Option("The backbone of an instance model.", choices=_BACKBONES)] = None
-    weights: Annotated[str | None, Option("What an instance model's backbone starts from.", "imagenet|none|FILE")] = (
-        None
-    )
+    weights: Annotated[str | None, Option(_WEIGHTS, "starter|imagenet|none|FILE")] = None
     epochs: Annotated[Positive | None, Option("Stop after this many passes over the list.", "N")] = None
     steps: Annotated[Steps | None, Option("Stop a training after this many steps.", "N")] = None
     minutes: Annotated[Positive | None, Option("Fit the whole command into this time.", "N")] = None
@@ -53,7 +53,7 @@ VALIDATE = {name: option for name, option in TRAIN.items() if name != "recipe"}
 class RunRecord(Struct, kw_only=True):
     """The content of run.json."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     settings: TrainSettings
     classes: list[str]
     framing: Tiling | Resizing | None = None
@@ -73,6 +73,10 @@ class RunRecord(Struct, kw_only=True):
     """Of the same photos, which tell them again after they were saved anew, resized, mirrored or turned."""
     fingerprints: dict[str, str] = {}
     """That of each of the dataset's lists, by its name, as it was when the training began."""
+    shrink: int = 1
+    """The most that a large photo is shrunk by, after `framing`, before a line model sees it."""
+    only_cables: bool = False
+    """Whether a line model's masks keep only what traces as a cable."""
 
 
 def read_run(folder: Path) -> RunRecord:

@@ -102,7 +102,7 @@ def _train(
     # Every process has looked at the folder before one of them writes to it.
     group.barrier()
     if group.is_main_process:
-        write_stored(folder / RECORD, run)
+        write_stored(folder / RECORD, training.run)
         images = f"{pluralise(training.listed, 'image')} of the {train_list} list"
         notify(f"Training {run.settings.model} on the {images}, on {group.device}, in {folder}.")
 
@@ -126,7 +126,7 @@ def _train(
         training.curve[-1] = training.curve[-1]._replace(score=scores.get(headline))
         write_curves(folder, training.curve, headline, durable=True)
         done = {"finished": True, "steps": training.step, "seconds": round(training.seconds, 1), "validation": scores}
-        write_stored(folder / RECORD, msgspec.structs.replace(run, **done))
+        write_stored(folder / RECORD, msgspec.structs.replace(training.run, **done))
         (folder / CHECKPOINT).unlink(missing_ok=True)
     group.barrier()
 

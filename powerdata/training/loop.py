@@ -40,11 +40,12 @@ class Training:
     def __init__(
         self, dataset: Dataset, coco: Coco, run: RunRecord, group: ProcessGroup, folder: Path | None = None
     ) -> None:
-        self.run, self.settings, self.group, self.folder = run, run.settings, group, folder
+        self.settings, self.group, self.folder = run.settings, group, folder
         self.task = task_of(run.settings.model)
         checkpoint = folder / CHECKPOINT if folder and (folder / CHECKPOINT).exists() else None
         self.network = self.task.network(run.settings, run.classes, pretrained=not checkpoint).to(group.device)
-        self.examples = self.task.examples(dataset, coco, run.settings, run.classes)
+        self.run = self.task.fitted(dataset, coco, run)
+        self.examples = self.task.examples(dataset, coco, self.run)
         self.listed = len(coco.images)
         """The examples of an epoch. Fresh draws take the place of the list's stored copies and Mosaics."""
         self.optimisers = make_optimisers(self.network, self.settings)

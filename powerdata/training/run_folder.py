@@ -124,7 +124,10 @@ def _obstacle(home: Path, run: RunRecord) -> str | None:
     stored = read_run(home)
     if (stored.fingerprint, stored.trained_on) != (run.fingerprint, run.trained_on):
         return "it holds a run on another dataset, or the dataset has changed since"
-    old, new = ({**msgspec.structs.asdict(each.settings), "fold": each.fold} for each in (stored, run))
+    old, new = (
+        {**msgspec.structs.asdict(each.settings), "weights": each.settings.weights or "none", "fold": each.fold}
+        for each in (stored, run)
+    )
     if changes := [f"{name} {old[name]}, not {new[name]}" for name in old if old[name] != new[name]]:
         return f"it holds a run with other settings ({'; '.join(changes)})"
     return None

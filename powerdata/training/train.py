@@ -129,7 +129,9 @@ def train(
 
 def settings_for(task: Task, model: str, gpu: bool, edit: Edit[TrainSettings]) -> TrainSettings:
     """Return a recipe with the user's options in it. Any length that is given replaces the recipe's own."""
-    settings = task.settings(model, paper=edit.changes.get("recipe") == "paper", gpu=gpu)
+    settings = task.settings(
+        model, paper=edit.changes.get("recipe") == "paper", gpu=gpu, weights=edit.changes.get("weights")
+    )
     for name in edit.changes:
         if name not in _LENGTHS and getattr(settings, name) is None:
             raise UsageError(f"{model} has no option --{name}.")

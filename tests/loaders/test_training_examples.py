@@ -16,6 +16,7 @@ torch = pytest.importorskip("torch")
 from powerdata.tasks import instances
 from powerdata.tasks.base import task_of
 from powerdata.tasks.loading import load_predictor
+from powerdata.tasks.run_record import RunRecord
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -24,7 +25,9 @@ def batch_of(folder, model, count, size):
     data = powerdata.open_dataset(powerdata.convert(folder / "in", output=folder / "dataset").dataset)
     task = task_of(model)
     settings = msgspec.structs.replace(task.settings(model, paper=False, gpu=False), size=size)
-    return task.examples(data, data.coco(), settings, task.classes(data)).batch([0] * count, np.random.default_rng(0))
+    return task.examples(data, data.coco(), RunRecord(settings=settings, classes=task.classes(data))).batch(
+        [0] * count, np.random.default_rng(0)
+    )
 
 
 def pieces(mask):
@@ -73,7 +76,9 @@ def test_our_models_learn_from_the_users_kind_of_dataset_with_fresh_draws_for_th
     for model, target, weight in (("lite", "masks", 0.15), ("mask-rcnn", "instances", 1)):
         task, coco = task_of(model), data.coco("train")
         fresh, paper = (
-            task.examples(data, coco, task.settings(model, paper=paper, gpu=False), ["cable"])
+            task.examples(
+                data, coco, RunRecord(settings=task.settings(model, paper=paper, gpu=False), classes=["cable"])
+            )
             for paper in (False, True)
         )
         assert type(fresh) is type(paper) is type(powerdata.torch_dataset(data, target=target))

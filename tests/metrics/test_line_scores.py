@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from line_scenes import box, wire, write_shot
@@ -11,7 +12,8 @@ from powerdata.metrics.line_errors import line_label_error
 from powerdata.metrics.lines import count_pixels, line_scores
 from powerdata.metrics.types import mean_and_deviation
 from powerdata.models.lines.inputs import network_input
-from powerdata.tasks.lines import LinePredictor, LineTask, line_probabilities
+from powerdata.tasks.lines.predictor import LinePredictor
+from powerdata.tasks.lines.task import LineTask
 from powerdata.tasks.run_record import RunRecord
 from powerdata.transforms.options import Resizing
 
@@ -33,14 +35,20 @@ class Dark(torch.nn.Module):
         super().__init__()
         self.sizes = []
 
+    def __deepcopy__(self, _):
+        return self
+
     def forward(self, photo):
         self.sizes.append(tuple(photo.shape[2:]))
         return -10 * (photo.mean(1, keepdim=True) + 0.7)
 
 
-def predictor_of(network, framing=None):
-    run = RunRecord(settings=LineTask().settings("lite", paper=False, gpu=False), classes=["cable"], framing=framing)
-    return LinePredictor(run, network, torch.device("cpu"))
+def run_of(model="lite", paper=False, **fields):
+    return RunRecord(settings=LineTask().settings(model, paper=paper, gpu=False), classes=["cable"], **fields)
+
+
+def predictor_of(network, framing=None, **fields):
+    return LinePredictor(run_of(framing=framing, **fields), network, torch.device("cpu"))
 
 
 def tiled(tmp_path, **options):
@@ -107,30 +115,28 @@ def test_a_detection_inside_void_is_no_false_positive(tmp_path, label, precision
 def test_void_and_padding_weigh_nothing_in_a_batch(tmp_path):
     write_shot(tmp_path / "in" / "a", [], (100, 50), labels=[box(0, 10, 100, 4, "cable"), box(0, 0, 30, 50, "void")])
     dataset = tiled(tmp_path, size=512)
-    examples = LineTask().examples(
-        dataset, dataset.coco(), LineTask().settings("gunets", paper=True, gpu=False), ["cable"]
-    )
+    examples = LineTask().examples(dataset, dataset.coco(), run_of("gunets", paper=True))
     _, target, valid_mask = examples.batch([0], np.random.default_rng(0))
     assert (target.sum(), valid_mask.sum()) == (70 * 4, 70 * 50)
 
 
-def test_crops_keep_the_mask_on_the_line_however_they_are_turned(tmp_path):
-    write_shot(tmp_path / "in" / "a", [wire((0, 20), (160, 100), width=9)])
+@pytest.mark.parametrize(("size", "width"), [((160, 120), 9), ((3000, 120), 18)])
+def test_crops_keep_the_mask_on_the_line_however_they_are_turned_and_shrunk(tmp_path, size, width):
+    write_shot(tmp_path / "in" / "a", [wire((0, 20), (size[0], 100), width=width)], size)
     dataset = tiled(tmp_path, size=128)
-    examples = LineTask().examples(
-        dataset, dataset.coco(), LineTask().settings("lite", paper=False, gpu=False), ["cable"]
-    )
+    examples = LineTask().examples(dataset, dataset.coco(), run_of(shrink=2))
     for pixels, target, valid_mask in zip(*examples.batch([0, 1] * 10, np.random.default_rng(0)), strict=True):
         grey, line = pixels.float().mean(2).sub(128).div(64)[valid_mask[0] > 0], target[valid_mask > 0] > 0
         dark = grey < (grey.min() + grey.median()) / 2
         assert (dark & line).sum() / (dark | line).sum() > 0.8
+        assert 9 / 1.7 - 1.5 < 2 * cv2.distanceTransform(target[0].numpy(), cv2.DIST_L2, 5).max() < 9 * 1.7 + 3
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (37, 101), (1025, 33), (70, 2999), (1100, 2000)])
 def test_windows_add_up_to_the_whole_photo_at_its_own_size(shape):
     pixels = np.random.default_rng(0).integers(0, 255, (*shape, 3), np.uint8)
     network = Dark()
-    probabilities = line_probabilities(predictor_of(network), pixels)
+    probabilities = predictor_of(network).line_map(pixels).seen
     assert max(map(max, network.sizes)) <= 1024
     assert np.allclose(probabilities, torch.sigmoid(network(network_input(pixels[None])))[0, 0], atol=1e-5)
 

@@ -14,7 +14,8 @@ from powerdata.shots import Detection
 
 pytest.importorskip("torch")
 
-from powerdata.tasks import instances, lines
+from powerdata.tasks import instances
+from powerdata.tasks.lines.predictor import LinePredictor
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 @pytest.fixture
 def sees_dark(monkeypatch):
     """Stand in for a line model that has learnt the scenes."""
-    monkeypatch.setattr(lines, "line_probabilities", lambda _, pixels, *__: (pixels[..., 0] < 90).astype("float32"))
+    monkeypatch.setattr(LinePredictor, "_predict", lambda _, window: (window[0, ..., 0] < 90).astype("float32"))
 
 
 def test_a_line_run_and_its_predictions(cli, sees_dark):
@@ -37,7 +38,11 @@ def test_a_line_run_and_its_predictions(cli, sees_dark):
     assert counts(run) == counts(powerdata.score("out/labels", "other")) == (1, 1, 1)
     about_the_run = {"run", "runs", "model", "trained_fingerprint", "parameters", "milliseconds", "device"}
     keys = printed(cli("eval", "run", "other", "--split", "all", "--worst", 0, "--json")).keys()
-    assert keys - printed(cli("score", "out", "other", "--json")).keys() == about_the_run | {"deviation", "folds"}
+    assert keys - printed(cli("score", "out", "other", "--json")).keys() == about_the_run | {
+        "deviation",
+        "folds",
+        "starter",
+    }
 
 
 def test_an_instance_run_and_its_predictions(cli, monkeypatch):

@@ -27,7 +27,7 @@ from powerdata.shots import Detection
 from powerdata.tasks import instances
 from powerdata.tasks.instances import InstanceTask, simplified
 from powerdata.tasks.loading import load_predictor
-from powerdata.tasks.run_record import TrainSettings
+from powerdata.tasks.run_record import RunRecord, TrainSettings
 from powerdata.training.batches import Batches
 from powerdata.training.train import settings_for
 
@@ -134,7 +134,9 @@ def labelled_square(folder, name, shapes):
 def test_labels_move_with_the_pixels(recipe, tmp_path):
     labelled_square(tmp_path / "source", "a", {"void": [[120, 0], [200, 150]]})
     data = powerdata.open_dataset(powerdata.convert(tmp_path / "source", output=tmp_path / "dataset").dataset)
-    examples = TASK.examples(data, data.coco(), settings_of(recipe, size=256), TASK.classes(data))
+    examples = TASK.examples(
+        data, data.coco(), RunRecord(settings=settings_of(recipe, size=256), classes=TASK.classes(data))
+    )
     images, truths = examples.batch([0] * 12, np.random.default_rng(0))
     for image, truth in zip(images, truths, strict=True):
         [mask], white = truth.masks.bool(), image[0] > 160
@@ -176,7 +178,9 @@ def test_a_model_that_learnt_from_tiles_finds_an_object_across_them_whole(tmp_pa
 
 def test_draws_differ_by_epoch_and_not_by_the_worker_that_makes_them(dataset):
     data, settings = powerdata.open_dataset(dataset), settings_of(size=64, batch=4)
-    batches = Batches(TASK.examples(data, data.coco(), settings, TASK.classes(data)), settings)
+    batches = Batches(
+        TASK.examples(data, data.coco(), RunRecord(settings=settings, classes=TASK.classes(data))), settings
+    )
     epochs = [batches[step][0] for step in (0, 1)]
     # A worker gets a pickled copy, and makes only some of the steps.
     assert torch.equal(pickle.loads(pickle.dumps(batches))[1][0], epochs[1])
@@ -193,7 +197,9 @@ def test_the_papers_recipe_is_one_option_away():
 def test_the_deeper_backbones_give_a_loss(backbone, dataset):
     data, settings = powerdata.open_dataset(dataset), settings_of("paper", backbone=backbone, weights="none", size=64)
     classes = TASK.classes(data)
-    batch = TASK.examples(data, data.coco(), settings, classes).batch([0, 1], np.random.default_rng(0))
+    batch = TASK.examples(data, data.coco(), RunRecord(settings=settings, classes=classes)).batch(
+        [0, 1], np.random.default_rng(0)
+    )
     with torch.no_grad():
         assert TASK.loss(TASK.network(settings, classes, pretrained=True), batch, settings).isfinite()
 

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from line_scenes import QUICK, box, photo_of, wire, write_shot, write_shots
+from msgspec.structs import replace
 
 import powerdata
 from powerdata.photos import encode, read_photo
@@ -18,9 +19,9 @@ from powerdata.store.verdicts import Verdict, write_verdicts
 
 torch = pytest.importorskip("torch")
 
-from powerdata.tasks.lines import LineTask, line_probabilities
+from powerdata.tasks.lines.task import LineTask
 from powerdata.tasks.loading import load_predictor
-from powerdata.tasks.run_record import read_run
+from powerdata.tasks.run_record import RunRecord, read_run
 from powerdata.tasks.weights import read_tensors
 from powerdata.training import launch, loop
 from powerdata.training.batches import Batches
@@ -80,8 +81,10 @@ def test_folds_give_a_mean_and_runs_give_one_table(cli, run, dataset):
     ious = [each["validation"]["iou"] for each in trained["runs"]]
     assert (trained["mean"]["iou"], trained["deviation"]["iou"]) == pytest.approx((np.mean(ious), np.std(ious, ddof=1)))
     assert printed(cli("eval", "folds", "--worst", 0, "--json"))["iou"] == pytest.approx(np.mean(ious))
-    header, first, second = cli("eval", run, "folds", dataset, "--split", "test", "--worst", 0).stdout.splitlines()
-    assert "completeness" in header and "+-" not in first and "+-" in second
+    header, first, second, starter = cli(
+        "eval", run, "folds", dataset, "--split", "test", "--worst", 0
+    ).stdout.splitlines()
+    assert "completeness" in header and "+-" not in first and "+-" in second and "starter" in starter
 
 
 def test_a_shot_that_was_trained_on_is_refused_after_a_new_split_or_under_a_new_name(cli, own):
@@ -103,7 +106,7 @@ def test_draws_differ_by_epoch_and_not_by_the_number_of_workers(dataset):
     data = powerdata.open_dataset(dataset)
     coco, settings = data.coco("test"), LineTask().settings("lite", paper=False, gpu=False)
     settings = type(settings)(model="lite", rate=1, batch=len(coco.images), size=64)
-    batches = Batches(LineTask().examples(data, coco, settings, ["cable"]), settings)
+    batches = Batches(LineTask().examples(data, coco, RunRecord(settings=settings, classes=["cable"])), settings)
     alone, shared = ([next(stream)[0] for _ in range(2)] for stream in (batches.stream(0, 0), batches.stream(0, 2)))
     assert all(map(torch.equal, alone, shared))
     assert not any(torch.equal(first, second) for first in alone[0] for second in alone[1])
@@ -183,6 +186,8 @@ def test_the_papers_recipe_is_one_option_and_an_unsplit_dataset_trains(cli, data
         (["train", "--size", 5], 2, "--size"),
         (["train", "--minutes", "nan"], 2, "--minutes"),
         (["train", "--backbone", "resnet50"], 2, "lite has no option --backbone"),
+        (["train", "--weights", "imagenet"], 2, "lite takes --weights starter or none"),
+        (["train", "--model", "gunets", "--weights", "starter"], 2, "gunets takes --weights none"),
         (["train", "--fold", "first"], 2, "--fold"),
         (["train", "--fold", 3], 1, "only 2 folds"),
         (["train", "--device", "tpu"], 2, "no device"),
@@ -278,9 +283,10 @@ def test_onnx_runtime_gives_pytorchs_masks_at_any_size(cli, run):
     runtime = pytest.importorskip("onnxruntime")
     cli("predict", run, "--onnx", "model.onnx")
     session, predictor = runtime.InferenceSession("model.onnx"), load_predictor(run, "cpu")
+    predictor.run.settings = replace(predictor.run.settings, mixed_precision=False)
     for size in [(160, 128), (333, 71), (20, 20)]:
         pixels = photo_of([wire((0, 5), size)], size)
-        [[chances]], expected = session.run(None, {"pixels": pixels[None]}), line_probabilities(predictor, pixels)
+        [[chances]], expected = session.run(None, {"pixels": pixels[None]}), predictor.line_map(pixels).seen
         assert np.allclose(chances, expected, atol=1e-4)
         assert (expected > 0.5).any() and np.array_equal(chances > 0.5, expected > 0.5)
     assert b"lite.py" not in Path("model.onnx").read_bytes()
@@ -301,7 +307,7 @@ def test_validate_points_at_missing_shifted_and_spurious_labels(cli, tmp_path):
 
 
 def test_a_model_that_learnt_nothing_judges_nothing(cli, own):
-    assert "cannot judge 12 of the shots" in cli("validate", "--steps", 1, *FLAGS).stdout
+    assert "cannot judge 12 of the shots" in cli("validate", "--steps", 1, "--weights", "none", *FLAGS).stdout
     assert read_suspects(Path("dataset")) == []
 
 

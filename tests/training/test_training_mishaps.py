@@ -21,7 +21,7 @@ from powerdata.photos import read_photo
 torch = pytest.importorskip("torch")
 
 from powerdata.tasks import devices
-from powerdata.tasks.lines import LinePredictor
+from powerdata.tasks.lines.predictor import LinePredictor
 from powerdata.tasks.run_record import read_run
 from powerdata.training import loop
 from powerdata.training.validate import halves_of

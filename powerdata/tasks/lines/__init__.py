@@ -1,0 +1,1 @@
+"""Line segmentation: how its models are trained, what they take from the labels, and how they predict."""

@@ -1,0 +1,140 @@
+"""A line model at work: its masks, objects, strokes and scores."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+import torch
+from msgspec.structs import replace
+from torch import nn
+
+from powerdata.cables.line_map import LineMap
+from powerdata.cables.sliding_window import blended
+from powerdata.cables.starter import shrunk_size
+from powerdata.files import add_output
+from powerdata.formats.coco_types import Coco
+from powerdata.geometry.repair import join_polygons, polygons_in
+from powerdata.geometry.trace import trace_parts
+from powerdata.loaders.images import StoredImage, images_by_shot, joined
+from powerdata.metrics.lines import count_pixels
+from powerdata.metrics.matches import Frame
+from powerdata.metrics.types import LabelError, Scored
+from powerdata.models.lines.inputs import network_input
+from powerdata.models.registry import MODELS
+from powerdata.photos import encode_mask
+from powerdata.scoring.compare import Comparison, compare_mask, total
+from powerdata.scoring.doubts.judge import judge_lines
+from powerdata.scoring.drawing import draw_whole
+from powerdata.shots import Detection, Pixels, Probabilities, Size
+from powerdata.store.dataset import Dataset
+from powerdata.tasks.devices import half_type
+from powerdata.tasks.predictor import Predict, Prediction, Predictor, require_rgb
+from powerdata.tasks.side_by_side import room_for, side_by_side
+from powerdata.transforms.pixels import scaled
+
+SPECK = 16
+"""Pieces of fewer pixels stay in the mask, but are not worth an object of their own."""
+_LIGHT = 1_000_000
+"""A network of fewer parameters takes less time than the work around it, and little memory."""
+
+
+class LinePredictor(Predictor):
+    """A line model. Each connected piece of its mask is one detection, of the first line class."""
+
+    @property
+    def lanes(self) -> int:
+        return 8 if self.parameters < _LIGHT else 1
+
+    def detect(self, pixels: Pixels) -> list[Detection]:
+        seen, size = self.line_map(pixels), _size(pixels)
+        return self._pieces(seen.mask(size), seen.probabilities(size))
+
+    def pre_labels(self, pixels: Pixels) -> list[Detection]:
+        return self.line_map(pixels).strokes(self.classes[0], _size(pixels))
+
+    def line_map(self, pixels: Pixels) -> LineMap:
+        """Return what the network sees in an RGB photo, which it is shown at the scale of its training."""
+        require_rgb(pixels)
+        framed = self.at_scale(pixels)
+        shown = scaled(framed, shrunk_size(*_size(framed), self.run.shrink))
+        return LineMap(blended(self._predict, shown, MODELS[self.run.settings.model].window), self.run.only_cables)
+
+    def score(self, dataset: Dataset, coco: Coco, *, find_label_errors: bool = False, match: bool = False) -> Scored:
+        images = images_by_shot(dataset, coco)
+        compare = partial(self._compare, dataset, find_label_errors, match)
+        results = list(side_by_side(compare, list(images.values()), self.lanes))
+        label_errors = {shot.shot: error for shot, error in results if error}
+        return replace(total([shot for shot, _ in results], self.classes), label_errors=label_errors)
+
+    @contextmanager
+    def outputs(self, folder: Path) -> Iterator[Predict]:
+        def predict(pixels: Pixels) -> Prediction:
+            seen, size = self.line_map(pixels), _size(pixels)
+            data = encode_mask(mask := seen.mask(size))
+            return Prediction(
+                self._pieces(mask, seen.probabilities(size)),
+                seen.strokes(self.classes[0], size),
+                lambda name, _: add_output(folder / "masks", f"{name}.png", data),
+            )
+
+        yield predict
+
+    def _compare(
+        self, dataset: Dataset, find_label_errors: bool, match: bool, images: Sequence[StoredImage]
+    ) -> tuple[Comparison, LabelError | None]:
+        """Return how the prediction for these images' shot compares with its labels, and what is wrong in those."""
+        shot = dataset.shots[images[0].image.shots[0]]
+        with room_for(shot.photo):
+            pixels, target, valid_mask = whole = joined(dataset, images)
+            frame = Frame(shot.id, _size(target), (shot.photo.width, shot.photo.height))
+            # Another dataset's images may be at a scale that the model was not trained at.
+            foreign = frame.size != frame.photo_size and dataset.recipe.framing != self.run.framing
+            seen = self.line_map(dataset.pixels(shot) if foreign else pixels)
+            mask = seen.mask(frame.size)
+            labels, lines = (draw_whole(shot, frame.size), dataset.line_classes) if match else ([], [])
+            comparison = compare_mask(frame, count_pixels(mask, target, valid_mask), mask, valid_mask, labels, lines)
+            if not find_label_errors:
+                return comparison, None
+            return comparison, judge_lines(dataset, shot, *whole, seen.probabilities(frame.size))
+
+    def _predict(self, window: Pixels) -> Probabilities:
+        # On a GPU the network is no longer what takes the time.
+        half = self.device.type == "cpu" and self.run.settings.mixed_precision and half_type(self.device) is not None
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=half):
+            logits = self._folded(network_input(window).to(self.device))
+        return np.asarray(logits.float().sigmoid()[0, 0].cpu().numpy())
+
+    @cached_property
+    def _folded(self) -> nn.Module:
+        """A copy of the network in which each convolution does the work of the batch norm after it."""
+        network = copy.deepcopy(self.network)
+        for layers in [each for each in network.modules() if type(each) is nn.Sequential]:
+            for index, (first, second) in enumerate(pairwise(list(layers))):
+                if type(first) is nn.Conv2d and type(second) is nn.BatchNorm2d:
+                    layers[index], layers[index + 1] = nn.utils.fuse_conv_bn_eval(first, second), nn.Identity()
+        return network
+
+    def _pieces(self, mask: Pixels, probabilities: Probabilities) -> list[Detection]:
+        count, numbers = cv2.connectedComponents(mask)
+        places = np.flatnonzero(mask)
+        own = numbers.ravel()[places].astype(np.intp)
+        areas, sums = np.bincount(own, minlength=count), np.bincount(own, probabilities.ravel()[places], count)
+        large = np.zeros_like(mask)
+        large.ravel()[places[areas[own] >= SPECK]] = 1
+        parts = [join_polygons(polygons_in(part)) for part in trace_parts(large)]
+        x, y = shapely.get_coordinates(shapely.point_on_surface(parts)).astype(int).T
+        return [
+            # A cable that was traced is sure enough to be shown, however faint.
+            Detection(self.classes[0], float(np.clip(sums[number] / areas[number], 0.5, 1)), part)
+            for number, part in sorted(zip(numbers[y, x].tolist(), parts, strict=True), key=lambda pair: pair[0])
+        ]
+
+
+def _size(image: Pixels) -> Size:
+    return image.shape[1], image.shape[0]

@@ -116,12 +116,12 @@ def has_offer(doubt: Doubt) -> bool:
 
 def spot_of(doubt: Doubt) -> tuple[float, float]:
     """Return the point of a doubtful cable at which a close look shows the fault best."""
-    line = shapely.LineString(doubt.points)
-    points = shapely.line_interpolate_point(line, [0.5, 0.3, 0.7, 0.15, 0.85], normalized=True)
+    line, label = shapely.LineString(doubt.points), shapely.LineString(doubt.drawn or doubt.points)
     if doubt.kind == "short":
-        points = shapely.points([doubt.points[0], doubt.points[-1]])
-    gaps = np.round(shapely.distance(points, shapely.LineString(doubt.drawn or doubt.points)) / _ASTRAY)
-    point = points[gaps.argmin() if doubt.kind == "short" else gaps.argmax()]
+        point = min(map(shapely.Point, (doubt.drawn[0], doubt.drawn[-1])), key=line.distance)
+    else:
+        points = shapely.line_interpolate_point(line, [0.5, 0.3, 0.7, 0.15, 0.85], normalized=True)
+        point = points[np.round(shapely.distance(points, label) / _ASTRAY).argmax()]
     return point.x, point.y
 
 

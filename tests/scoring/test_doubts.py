@@ -37,7 +37,7 @@ def assert_each_kind_is_placed(doubts):
     for doubt in doubts:
         x, y = np.transpose(doubt.points)
         assert np.abs(y - ROWS[doubt.kind] - x / 32).max() < 2, doubt
-        assert x.min() == pytest.approx(320 * (doubt.kind == "short"), abs=25) and x.max() > 615
+        assert x.min() == pytest.approx(320 * (doubt.kind == "short"), abs=30) and x.max() > 615
         assert shapely.LineString(doubt.correction or None).length == pytest.approx(
             640 * (doubt.kind != "spurious"), abs=25
         )

@@ -25,6 +25,8 @@ _HALF_LENGTH = 0.1
 """A fault of this length, as a share of the photo's longer side, counts half."""
 _SPURIOUS = 0.6
 """A cable that neither photo nor model shows may be a faint one, so a label over nothing counts less."""
+_MISDRAWN = 0.8
+"""A label of the wrong width still marks its cable."""
 _UNUSUAL, _FAR = 1.5, 2.2
 """The ratios of two widths from which they differ at all, and beyond doubt."""
 _ALONE = 0.75
@@ -197,5 +199,5 @@ def _misdrawn(view: View, number: int, label: Ribbon, cable: Sighting | None, se
         ratios = [(label.width + 1) / (width + 1) for width in widths if width]
         wide, narrow = min(ratios), 1 / max(ratios)
         if (ratio := max(wide, narrow)) > _UNUSUAL:
-            score = cable.belief * weight * min(1, (ratio - _UNUSUAL) / (_FAR - _UNUSUAL))
+            score = _MISDRAWN * cable.belief * weight * min(1, (ratio - _UNUSUAL) / (_FAR - _UNUSUAL))
             yield Fault("wide" if wide > narrow else "narrow", score, cable.ribbon, number, cable.ribbon)

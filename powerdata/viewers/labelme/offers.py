@@ -149,7 +149,8 @@ def _label(offer: Json, doubt: Doubt, as_stroke: bool) -> Json:
     """Return an accepted offer as a label. It is a model's unless its points were changed."""
     words = (offer.get("description") or "").replace(doubt.reason, "").replace(HOW, "").strip()
     flags = _without(offer.get("flags") or {}, FLAG)
-    label = _without(offer, _OFFER_KEY) | {"label": _plain(offer["label"]), "flags": flags, "description": words}
+    label = _without(offer, _OFFER_KEY)
+    label.update(label=_plain(offer["label"]), flags=flags, description=words)
     if not as_stroke and (outlines := labelme_parts(stroke(label["points"], doubt.width))):
         label["shape_type"], label["points"] = outlines[0]
     unchanged = model_mark("", offer["points"]) == model_mark("", _points(doubt))

@@ -7,7 +7,7 @@ import pytest
 from making import outputs, write_shots
 
 import powerdata
-from powerdata.exporting import layouts
+from powerdata import parallel
 from powerdata.viewers.html import pictures
 
 
@@ -32,7 +32,7 @@ def meanwhile(monkeypatch, module, command):
 
 
 @pytest.mark.parametrize(
-    ("reader", "options", "module"), [("export", {"format": "yolo"}, layouts), ("report", {}, pictures)]
+    ("reader", "options", "module"), [("export", {"format": "yolo"}, parallel), ("report", {}, pictures)]
 )
 def test_a_build_waits_for_a_long_reader(dataset, tmp_path, monkeypatch, reader, options, module):
     before = outputs(dataset)
@@ -45,7 +45,7 @@ def test_a_build_waits_for_a_long_reader(dataset, tmp_path, monkeypatch, reader,
 
 def test_two_exports_never_share_a_folder(dataset, tmp_path, monkeypatch):
     errors = meanwhile(
-        monkeypatch, layouts, lambda: powerdata.export(dataset, format="labelme", output=tmp_path / "out")
+        monkeypatch, parallel, lambda: powerdata.export(dataset, format="labelme", output=tmp_path / "out")
     )
     images = powerdata.export(dataset, format="coco", output=tmp_path / "out").images
     assert "another export is writing it" in errors[0]

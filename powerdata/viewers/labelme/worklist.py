@@ -20,7 +20,7 @@ from powerdata.metrics.types import Doubt
 from powerdata.parallel import Workers
 from powerdata.progress import abbreviate, notify, pluralise
 from powerdata.shots import Shot
-from powerdata.sources.cache import CacheContents, ReadCache
+from powerdata.sources.cache import CacheContents, ReadCache, RememberingCache
 from powerdata.sources.discover import files_of
 from powerdata.sources.source import earlier_build
 from powerdata.sources.strokes import classify_and_fit
@@ -163,7 +163,7 @@ def _as_it_is_now(built: Dataset, known: CacheContents | None) -> tuple[Dataset,
     recipe = with_paths(built.recipe, lambda path: absolute(path, root))
     stored, named = dict(zip(built.sources, old.sources, strict=True)), [] if is_dataset(root) else [str(root)]
     with Workers() as workers:
-        cache = ReadCache(workers.map, known)
+        cache = RememberingCache(workers.map, named, known) if named else ReadCache(workers.map, known)
         synced = sync_sources(stored, named, recipe.reading, cache, {}, needs_labels=False)
         earlier = earlier_build(old.sources, old.classes, built.recipe.reading)
         classes, _ = classify_and_fit(synced, recipe.reading, cache, earlier)

@@ -62,14 +62,16 @@ def candidate_pairs(views: Views) -> Ints:
 def _keypoint_votes(views: Views) -> Ints:
     """Return two rows: pairs of views, each as `a * len(views) + b`, and how many keypoints vote for them."""
     owners = np.repeat(np.arange(len(views), dtype=np.int32), views.counts)
-    points, found = views.points, []
+    points, found = views.points, bytearray()
     for i, j in _neighbours(views.descriptors, owners, CLOSE):
         # A caption or logo is in the same place in every frame.
         moved = np.abs(points[i, :2].astype(np.int16) - points[j, :2]).max(1) > 1
-        found.append(i[moved] * len(owners) + j[moved])
+        found += (i[moved] * len(owners) + j[moved]).tobytes()
     # A plain np.unique hashes, which for millions of values is ten times slower than this.
-    matches = np.sort(np.concatenate(found))
-    i, j = np.divmod(matches[np.diff(matches, prepend=-1) > 0], max(1, len(owners)))
+    matches = np.frombuffer(found, np.int64)
+    matches.sort()
+    i, j = np.divmod(np.append(matches[:1], matches[1:][matches[1:] > matches[:-1]]), max(1, len(owners)))
+    del matches, found
     # True matches agree on how far the camera turned.
     angles = (points[i, 2] - points[j, 2] + np.uint8(128 // _ANGLE_BINS)) // (256 // _ANGLE_BINS)
     pair_ids = owners[i].astype(np.int64) * len(views) + owners[j]
@@ -95,12 +97,14 @@ def _neighbours(descriptors: Pixels, owners: NDArray[np.int32], max_bits: int) -
     for _ in range(SORTS):
         keys = _sort_keys(words, index_bits, random)
         keys.sort()
-        # The keys rule out most neighbours, which saves fetching their descriptors from all over memory.
-        at = np.flatnonzero(np.bitwise_count((keys[:-1] ^ keys[1:]) >> index_bits) <= max_key_bits)
-        i, j = ((keys[side] & (2**index_bits - 1)).astype(np.int64) for side in (at, at + 1))
-        bits = np.bitwise_count(words.take(i, axis=0) ^ words.take(j, axis=0))
-        found = (bits.sum(1) <= max_bits) & (owners[i] != owners[j])
-        yield np.minimum(i, j)[found], np.maximum(i, j)[found]
+        for start in range(0, max(1, len(keys) - 1), _CHUNK):
+            part = keys[start : start + _CHUNK + 1]
+            # The keys rule out most neighbours, which saves fetching their descriptors from all over memory.
+            at = np.flatnonzero(np.bitwise_count((part[:-1] ^ part[1:]) >> index_bits) <= max_key_bits)
+            i, j = ((part[side] & (2**index_bits - 1)).astype(np.int64) for side in (at, at + 1))
+            bits = np.bitwise_count(words.take(i, axis=0) ^ words.take(j, axis=0))
+            found = (bits.sum(1) <= max_bits) & (owners[i] != owners[j])
+            yield np.minimum(i, j)[found], np.maximum(i, j)[found]
 
 
 def _sort_keys(words: NDArray[np.uint64], index_bits: int, random: np.random.RandomState) -> NDArray[np.uint64]:

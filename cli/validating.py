@@ -32,7 +32,9 @@ def validate(paths: tuple[Path, ...], top: int, as_json: bool, **options: Any) -
         return show_json(result.flat())
     names = score_columns(result.model, result.scores)
     click.echo(f"{result.model} on the {len(result.suspects):,} shots, each half scored by a model of the other half:")
-    show_table(["steps", *names], [[result.steps, *score_cells(names, result.scores, result.deviation)]], left=0)
+    own = [result.model, result.steps, *score_cells(names, result.scores, result.deviation)]
+    starter = [["starter, no labels", "", *score_cells(names, result.starter)]] if result.starter else []
+    show_table(["model", "steps", *names], [own, *starter])
     if objects := result.objects[:top]:
         click.echo("\nLook at these labels first. `powerdata report` and `powerdata review` show them.")
         rows = [[each.shot, each.kind, _course(each.points), f"{each.score:.2f}", each.reason] for each in objects]

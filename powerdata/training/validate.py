@@ -56,6 +56,8 @@ class Validated(Brief, kw_only=True):
     scores: Scores
     """The mean over the two halves, each scored by the model of the other."""
     deviation: Scores
+    starter: Scores
+    """The starter's mean over the same halves, beside a line model: what is reached without any label."""
     findings: list[Finding]
     """The warnings and notes of `check`."""
     unjudged: int
@@ -107,7 +109,7 @@ def validate(
         task_of(model)
 
     from powerdata.tasks.devices import pick_device
-    from powerdata.training.cross_validation import cross_validate
+    from powerdata.training.cross_validation import cross_validate, starter_scores
 
     place = pick_device(device)
     root = find_dataset(*paths)
@@ -118,6 +120,7 @@ def validate(
         halves, task = halves_of(dataset, coco, edit.changes.get("seed", 0)), task_of(model)
         settings = settings_for(task, model, place.type != "cpu", edit)
         run = RunRecord(settings=settings, classes=task.classes(dataset), framing=dataset.recipe.framing)
+        starter = starter_scores(dataset, coco, halves, model, place)
         steps_made, results = zip(*cross_validate(dataset, coco, halves, run, place, started), strict=True)
         errors, unjudged = _label_errors(dataset, coco, results, model)
         judged, objects = _suspects(dataset, errors)
@@ -136,6 +139,7 @@ def validate(
         seconds=round(time.monotonic() - started, 1),
         scores=scores,
         deviation=deviation,
+        starter=starter,
         findings=findings,
         unjudged=len(unjudged),
         suspects=ranked(judged)

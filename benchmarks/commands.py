@@ -32,9 +32,8 @@ if "labelme" in sys.orig_argv[:4]:
     from PyQt5.QtWidgets import QApplication
     QApplication.exec_ = lambda application: (application.processEvents(), os._exit(0))
 """
-# A cell of the App's grid has its canvas before it has its picture.
-HAS_PICTURE = """() => [...document.querySelectorAll("[data-cy=fo-grid] [data-cy=looker] canvas")].some(
-    own => own.width && own.getContext("2d").getImageData(own.width / 2, own.height / 2, 1, 1).data[3])"""
+HAS_PICTURE = """() => [...document.querySelectorAll("[data-cy=fo-grid] canvas[canvas-loaded=true]")].some(
+    canvas => canvas.checkVisibility({opacityProperty: true, visibilityProperty: true}))"""
 
 
 def kept(folder, make):

@@ -121,6 +121,15 @@ def decode(data: bytes, photo: Photo | None = None, order: Order = "RGB", into: 
         return np.array(np.asarray(upright.convert("RGB"))[..., :: 1 if order == "RGB" else -1], order="C")
 
 
+def decode_reduced(data: bytes, photo: Photo, side: int) -> Pixels:
+    """Do as `decode`, but let a JPEG come out up to eight times smaller while its longer side is `side` or more."""
+    if photo.format == "JPEG" and (factor := max(photo.width, photo.height) // side) > 1:
+        with suppress(ValueError, LookupError):
+            height, width = (length // factor for length in simplejpeg.decode_jpeg_header(data)[:2])
+            return _upright(simplejpeg.decode_jpeg(data, min_height=height, min_width=width), photo.orientation)
+    return decode(data, photo)
+
+
 def require_intact(data: bytes, photo: Photo) -> None:
     """Raise what `decode` would. Of a JPEG every block is read, and only its mean grey is worked out."""
     if photo.format == "JPEG":

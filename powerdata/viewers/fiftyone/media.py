@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
+from msgspec import DecodeError, msgpack
 
-from powerdata import photos
+from powerdata import limits, photos
 from powerdata.errors import PowerdataError
-from powerdata.files import STATE_FOLDER, as_text, on_disk
+from powerdata.files import STATE_FOLDER, as_text
 from powerdata.formats.coco_types import CocoImage
 from powerdata.geometry.raster import draw_mask, mask_of, rings_of
 from powerdata.shots import Pixels, Shot, digest
@@ -37,11 +39,15 @@ class Media:
         self.dataset = dataset
         self.pictures: dict[str, Callable[[], bytes]] = {}
         """What gives the content of each path."""
-        self._digests = {} if isinstance(dataset, SourceDataset) else _file_digests(dataset.root)
+        # A later build would change these, so they are read now. Most reviews never need to go through them.
+        names = () if isinstance(dataset, SourceDataset) else (state.IMAGES, state.KEPT)
+        self._state = {name: path.read_bytes() for name in names if (path := dataset.root / name).is_file()}
 
     def add_shot(self, shot: Shot, labelled: bool = True) -> Paths:
         photo = self._add(lambda: self._photo(shot), ".jpg", self.dataset.photo_file(shot))
-        thumbnail = self._add(lambda: photos.encode(shrink(self._pixels(shot), _THUMBNAIL_SIDE)), ".jpg")
+        thumbnail = self._add(
+            lambda: photos.encode(shrink(self._pixels(shot, _THUMBNAIL_SIDE), _THUMBNAIL_SIDE)), ".jpg"
+        )
         has_mask = labelled and self.dataset.line_classes
         return photo, thumbnail, self._add(lambda: self._mask(shot), ".png") if has_mask else None
 
@@ -60,10 +66,22 @@ class Media:
         self.pictures[path] = read
         return path
 
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        """The digest that each image and mask of the dataset was written with, by its path there."""
+        files: dict[str, str] = {}
+        with suppress(KeyError, DecodeError, UnicodeError):
+            jobs = msgpack.decode(self._state[state.IMAGES], type=state.Images)
+            files |= state.files_of_images([image for images in jobs.values() for image in images])
+        with suppress(KeyError, DecodeError, UnicodeError):
+            kept = msgpack.decode(self._state[state.KEPT], type=state.Kept)
+            files |= {image.kept_path: image.digest for images in kept.jobs.values() for image in images}
+        return files
+
     def _read_intact(self, file: Path) -> bytes | None:
         """Return the content of one of the dataset's files, or None if it is not as it was built."""
         with suppress(OSError):
-            if file in self._digests and digest(data := file.read_bytes()) == self._digests[file]:
+            if digest(data := file.read_bytes()) == self._digests.get(as_text(file.relative_to(self.dataset.root))):
                 return data
         return None
 
@@ -73,9 +91,10 @@ class Media:
                 return self.dataset.photo_bytes(shot)
         return photos.encode(self._pixels(shot))
 
-    def _pixels(self, shot: Shot) -> Pixels:
+    def _pixels(self, shot: Shot, side: int = limits.SIDE) -> Pixels:
+        """Return a shot's photo, which may be shrunk until its longer side is `side`."""
         with suppress(PowerdataError):
-            return photos.decode(self.dataset.photo_bytes(shot), shot.photo)
+            return photos.decode_reduced(self.dataset.photo_bytes(shot), shot.photo, side)
         with suppress(PowerdataError):
             if all(map(self._read_intact, self.dataset.plain_images.get(shot.id, {}).values())):
                 return self.dataset.pixels(shot)
@@ -86,15 +105,6 @@ class Media:
         lines = [shape.label in self.dataset.line_classes and not shape.crowd for shape in shot.shapes]
         objects = map(rings_of, shot.geometries()[np.array(lines, bool)])
         return photos.encode_mask(draw_mask(objects, (shot.photo.width, shot.photo.height)))
-
-
-def _file_digests(root: Path) -> dict[Path, str]:
-    """Return the digest that each image and mask of a dataset was written with."""
-    jobs = state.load(root, state.IMAGES, state.Images) or {}
-    files = state.files_of_images([image for images in jobs.values() for image in images])
-    kept = state.load(root, state.KEPT, state.Kept) or state.Kept()
-    files |= {image.kept_path: image.digest for images in kept.jobs.values() for image in images}
-    return {root / on_disk(name): found for name, found in files.items()}
 
 
 def _grey(height: int, width: int) -> Pixels:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -39,10 +39,14 @@ def find_mongod() -> str | None:
 
 
 @contextmanager
-def database() -> Iterator[str]:
-    """Yield the URI of a running MongoDB. That of one that we start holds its password."""
+def database(meanwhile: Callable[[str], object] = len) -> Iterator[str]:
+    """Yield the URI of a running MongoDB. That of one that we start holds its password.
+
+    `meanwhile` is called with the URI while the server starts.
+    """
     program = find_mongod()
     if program is None:
+        meanwhile(os.environ[URI_VARIABLE])
         yield os.environ[URI_VARIABLE]
         return
     with socket.create_server((LOOPBACK, 0)) as probe:
@@ -53,12 +57,14 @@ def database() -> Iterator[str]:
     ):
         assert supervisor.stdout
         key = supervisor.stdout.readline().decode().strip()
+        uri = f"mongodb://__system:{key}@{LOOPBACK}:{port}/?authSource=local"
+        meanwhile(uri)
         deadline = time.monotonic() + _START_SECONDS
         while not _listens(port):
             if supervisor.poll() is not None or time.monotonic() > deadline:
                 raise PowerdataError(f"{program}: MongoDB did not start.\n{log_tail(log)}{_INSTALL}")
             time.sleep(0.1)
-        yield f"mongodb://__system:{key}@{LOOPBACK}:{port}/?authSource=local"
+        yield uri
 
 
 def _listens(port: int) -> bool:

@@ -2,6 +2,7 @@
 
 import _thread
 import asyncio
+import gc
 import logging
 import os
 import re
@@ -14,6 +15,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -66,19 +68,24 @@ def _bind(port: int | None) -> socket.socket:
         raise PowerdataError(f"Port {port} cannot be used: {cause}.\nName another with --port.") from None
 
 
+def _import_fiftyone(uri: str) -> None:
+    """FiftyOne takes its database from the environment on import, and connects only at its first use."""
+    os.environ.pop("FIFTYONE_PRIVATE_DATABASE_PORT", None)
+    os.environ.update({mongo.URI_VARIABLE: uri, "FIFTYONE_DO_NOT_TRACK": "true", "FIFTYONE_SERVER": "1"})
+    import_module("fiftyone")
+
+
 @contextmanager
 def _samples(root: Path) -> Iterator[Any]:
     """Yield an empty FiftyOne dataset that lasts for this review."""
     from pymongo.errors import PyMongoError
 
     shared = mongo.find_mongod() is None
-    with mongo.database() as uri:
-        os.environ.pop("FIFTYONE_PRIVATE_DATABASE_PORT", None)
-        os.environ.update({mongo.URI_VARIABLE: uri, "FIFTYONE_DO_NOT_TRACK": "true", "FIFTYONE_SERVER": "1"})
+    with mongo.database(_import_fiftyone):
+        import fiftyone as fo
+
         name = "-".join(re.findall("[a-z0-9]+", root.name.lower()))[:60] or "dataset"
         try:
-            import fiftyone as fo
-
             samples = fo.Dataset(f"{name}-review-{secrets.token_hex(4)}" if shared else name)
         except (ConnectionError, PyMongoError, RuntimeError, ValueError) as error:
             cure = f"Check {mongo.URI_VARIABLE} and its server, or unset it." if shared else "Install a newer MongoDB."
@@ -137,6 +144,8 @@ def _serve(root: Path, tiles: bool, port: int | None, browser: bool, messages: M
     signal.signal(signal.SIGINT, signal.default_int_handler)
     on_parent_exit(lambda: released.set() if ready.is_set() else _thread.interrupt_main())
     listener = _bind(port)
+    # Nearly all that the start makes is there to stay, and searching it for garbage would take a second.
+    gc.disable()
     with _samples(root) as samples:
         from bson import ObjectId
 
@@ -150,6 +159,8 @@ def _serve(root: Path, tiles: bool, port: int | None, browser: bool, messages: M
         tags = TagStore(tracker, samples._sample_collection, shot_of) if tracker else NoTags()
         tags.sync()
         url, app = _start_app(listener, Site(samples.name, media, tags))
+        gc.freeze()
+        gc.enable()
         ready.set()
         with _redirect_page(url, dataset) if browser else nullcontext("") as page:
             messages.send(Message("url", url, page))

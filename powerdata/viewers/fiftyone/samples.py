@@ -20,11 +20,11 @@ from powerdata.store.source_dataset import SourceDataset
 from powerdata.store.suspects import read_doubts, read_suspects, shortlist, spot_of
 from powerdata.store.waiting import Waiting
 from powerdata.viewers.fiftyone.attributes import AttributeFields
+from powerdata.viewers.fiftyone.documents import Fields, embedded, insert
 from powerdata.viewers.fiftyone.media import Media, Paths
 from powerdata.viewers.fiftyone.tags import TAGS
 from powerdata.viewers.overlay import BY_MODEL, NO_CABLE, hex_colour, hex_colour_of
 
-Fields = dict[str, Any]
 Objects = Iterable[tuple[str, Rings, int, Fields]]
 """The label, the rings, `iscrowd` and the attributes' fields of each object in a picture."""
 
@@ -77,14 +77,14 @@ def fill(samples: Any, dataset: Dataset, waiting: Waiting, media: Media, tiles: 
     shots: list[Sequence[str]] = []
     close_ups = []
 
-    def made() -> Iterator[Any]:
+    def made() -> Iterator[Fields]:
         labelled = _entries(dataset, media, attributes, tiles)
         for shown, fields in chain(labelled, _waiting_entries(dataset, waiting, media)):
             shots.append(shown)
             close_ups.append(fields.pop("close_up", None))
-            yield fo.Sample(verdict=[], **fields)
+            yield fields | {"verdict": []}
 
-    ids = samples.add_samples(made(), progress=False)
+    ids = insert(samples, made())
     # The page opens on these.
     samples.info["close_ups"] = {sample: place for sample, place in zip(ids, close_ups, strict=True) if place}
     _configure(samples, dataset)
@@ -159,15 +159,16 @@ def _lines(labelled: Iterable[tuple[str, shapely.Geometry]], window: Window) -> 
     for label, line in labelled:
         parts = shapely.get_parts(line.intersection(shapely.box(x, y, x + width, y + height)))
         if points := [((shapely.get_coordinates(p) - (x, y)) / (width, height)).tolist() for p in parts if p.length]:
-            polylines.append(fo.Polyline(label=label, points=points, closed=False, filled=False))
-    return fo.Polylines(polylines=polylines)
+            polylines.append(embedded(fo.Polyline, label=label, points=points, closed=False, filled=False))
+    return embedded(fo.Polylines, polylines=polylines)
 
 
 def _picture(paths: Paths, objects: Objects, width: int, height: int, augmented: bool) -> Fields:
     """Return the fields that show one picture with its labels."""
     path, thumbnail, mask = paths
     polylines = [
-        fo.Polyline(
+        embedded(
+            fo.Polyline,
             label=label,
             points=[(np.reshape(ring, (-1, 2)) / (width, height)).tolist() for ring in rings],
             closed=True,
@@ -180,9 +181,9 @@ def _picture(paths: Paths, objects: Objects, width: int, height: int, augmented:
     return {
         "filepath": path,
         "thumbnail": thumbnail,
-        "metadata": fo.ImageMetadata(width=width, height=height),
-        "polygons": fo.Polylines(polylines=polylines),
-        "mask": fo.Segmentation(mask_path=mask) if mask else None,
+        "metadata": embedded(fo.ImageMetadata, width=width, height=height),
+        "polygons": embedded(fo.Polylines, polylines=polylines),
+        "mask": embedded(fo.Segmentation, mask_path=mask) if mask else None,
         "augmented": augmented,
     }
 
@@ -195,7 +196,9 @@ def _region(box: Sequence[int] | None, window: Sequence[int] | None) -> Fields:
     size = corners[1] - corners[0]
     if not size.all():
         return {}
-    return {"suspect_region": fo.Detection(label="suspect", bounding_box=[*corners[0].tolist(), *size.tolist()])}
+    return {
+        "suspect_region": embedded(fo.Detection, label="suspect", bounding_box=[*corners[0].tolist(), *size.tolist()])
+    }
 
 
 def _doubts(dataset: Dataset, shots: Container[str]) -> dict[str, list[tuple[int, Doubt]]]:
@@ -213,14 +216,13 @@ def _cables(doubts: Iterable[tuple[int, Doubt]], window: Window) -> Fields:
     polylines, close_up = [], None
     for rank, doubt in doubts:
         line = shapely.LineString(doubt.points)
-        for polyline in _lines([(doubt.kind, line)], window).polylines:
-            polyline.confidence, polyline["reason"], polyline["rank"] = doubt.score, doubt.reason, rank
-            polylines.append(polyline)
+        for polyline in _lines([(doubt.kind, line)], window)["polylines"]:
+            polylines.append(polyline | {"confidence": doubt.score, "reason": doubt.reason, "rank": rank})
             shown = line & shapely.box(x, y, x + width, y + height)
             spot = shapely.shortest_line(shown, shapely.Point(spot_of(doubt))).coords[0]
             breadth = max(_CLOSE_UP, _CLOSE_UP_WIDTHS * max(doubt.width, doubt.drawn_width))
             close_up = close_up or [(spot[0] - x) / width, (spot[1] - y) / height, breadth / width, width / height]
-    return {"suspect_cables": fo.Polylines(polylines=polylines), "close_up": close_up}
+    return {"suspect_cables": embedded(fo.Polylines, polylines=polylines), "close_up": close_up}
 
 
 def _shot_facts(dataset: Dataset) -> tuple[dict[str, Fields], dict[str, Sequence[int] | None]]:

@@ -11,7 +11,7 @@ from powerdata.metrics.matches import best_pairs
 from powerdata.metrics.ribbons import Ribbon
 from powerdata.metrics.types import DoubtKind
 from powerdata.scoring.doubts.evidence import Sighting, View, apart, fitted, traced
-from powerdata.shots import Floats, Pixels
+from powerdata.shots import Floats
 
 LEAST_SCORE = 0.25
 """A fault that scores less is not worth a look."""
@@ -42,11 +42,11 @@ class Fault(NamedTuple):
     correction: Ribbon | None = None
 
 
-def faults_of(view: View, labels: Sequence[Ribbon], taken: Pixels, others: shapely.Geometry) -> list[Fault]:
+def faults_of(view: View, labels: Sequence[Ribbon], taken: shapely.Geometry, others: shapely.Geometry) -> list[Fault]:
     """Return what is wrong with the `labels`, at most one fault each, and the cables that have none, worst first.
 
-    `taken` is the mask of all line labels, of any size: it also has those that make no ribbon. `others` is what the
-    shapes of other classes cover. Some people label a cable where it passes a tower, and some stop there.
+    `taken` is what all line labels cover, those too that make no ribbon, and `others` what the shapes of other classes
+    do. Some people label a cable where it passes a tower, and some stop there.
     """
     own = fitted(view, labels)
     seats = [_seat(view, label, cable) for label, cable in zip(labels, own, strict=True)]
@@ -87,9 +87,9 @@ def _sightings(
     return sightings
 
 
-def _bare(view: View, cable: Ribbon, labels: Sequence[Ribbon], taken: Pixels) -> Floats:
+def _bare(view: View, cable: Ribbon, labels: Sequence[Ribbon], taken: shapely.Geometry) -> Floats:
     """Return from 0 to 1 how far each station of a cable lacks a label that it should have."""
-    counts = view.at(view.valid_mask, cable.stations) * (1 - view.at(taken, cable.stations))
+    counts = view.at(view.valid_mask, cable.stations) * ~shapely.contains_xy(taken, *cable.stations.T)
     return np.asarray(
         np.min([counts, *(apart(cable, label) for label in labels)] if counts.any() else [counts], axis=0)
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import cast
 
+import cv2
 import numpy as np
 import shapely
 from msgspec.structs import replace
@@ -21,6 +22,8 @@ from powerdata.shots import Floats, Pixels, Probabilities, Shot
 from powerdata.store.dataset import Dataset
 from powerdata.store.suspects import SHOT_KINDS, ranked_doubts
 
+_STARTER = 0.9
+"""The most that the starter counts beside a model that has learnt from the labels."""
 _MOST_LABELS = 200
 """Of a shot with more, only the longest are judged one by one."""
 
@@ -42,16 +45,32 @@ def judge_lines(
         # Resizing may have left little of a thin cable.
         with suppress(PowerdataError):
             pixels = photos.decode(dataset.photo_bytes(shot), shot.photo)
-    view = View(pixels, starter_probabilities(pixels) if probabilities is None else probabilities, valid_mask)
-    doubts = list(doubts_in(view, shot, dataset.line_classes, target))
+    seen = starter_probabilities(pixels)
+    view = View(pixels, seen if probabilities is None else with_starter(probabilities, seen, target), valid_mask)
+    doubts = list(doubts_in(view, shot, dataset.line_classes))
     if probabilities is None:
         return LabelError(0, "none", None, doubts=tuple(doubts))
     whole = line_label_error(probabilities, target, valid_mask, size)
     return replace(whole, doubts=tuple(ranked_doubts(_with_whole(doubts, whole, shot.id, dataset.line_classes[0]))))
 
 
-def doubts_in(view: View, shot: Shot, lines: Sequence[str], target: Pixels) -> Iterator[Doubt]:
-    """Yield a shot's doubtful cables, worst first. `target` is the mask of its `lines`, of any size."""
+def with_starter(probabilities: Probabilities, starter: Probabilities, target: Pixels) -> Probabilities:
+    """Return a model's probabilities with the starter's, which count as far as they match the labels as well.
+
+    A model that has learnt from few shots, with their mistakes, overlooks kinds of cable that the starter still sees.
+    """
+    if starter.shape != target.shape:
+        starter = np.asarray(cv2.resize(starter, target.shape[::-1], interpolation=cv2.INTER_AREA), np.float32)
+    own, theirs = (_dice(each[::3, ::3] > 0.5, target[::3, ::3] > 0) for each in (probabilities, starter))
+    return np.maximum(probabilities, starter * np.float32(_STARTER * min(1, theirs / max(own, 0.1)) ** 2))
+
+
+def _dice(one: np.ndarray, other: np.ndarray) -> float:
+    return 2 * np.count_nonzero(one & other) / max(1, np.count_nonzero(one) + np.count_nonzero(other))
+
+
+def doubts_in(view: View, shot: Shot, lines: Sequence[str]) -> Iterator[Doubt]:
+    """Yield a shot's doubtful cables, worst first. `lines` are the line classes."""
     size = shot.photo.width, shot.photo.height
     scale = np.divide(size, view.pixels.shape[1::-1])
     geometries = shapely.transform(shot.geometries(), lambda points: points / scale)
@@ -62,9 +81,10 @@ def doubts_in(view: View, shot: Shot, lines: Sequence[str], target: Pixels) -> I
         for ribbon in ribbons_of(geometries[position])
     ]
     labels = sorted(labels, key=lambda label: -label[0].length)[:_MOST_LABELS]
-    others = geometries[[shape.label not in lines for shape in shot.shapes]]
+    is_line = np.array([shape.label in lines for shape in shot.shapes], bool)
+    taken, others = (shapely.union_all(geometries[chosen]) for chosen in (is_line, ~is_line))
     fitted = shot.fitted
-    for fault in faults_of(view, [ribbon for ribbon, _ in labels], target, shapely.union_all(others)):
+    for fault in faults_of(view, [ribbon for ribbon, _ in labels], taken, others):
         label, position = (None, None) if fault.label is None else labels[fault.label]
         # A fitted stroke has the photo's own width, which no other stroke would change.
         if fault.kind not in ("wide", "narrow") or position not in fitted:

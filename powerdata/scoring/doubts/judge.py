@@ -66,7 +66,7 @@ def with_starter(probabilities: Probabilities, starter: Probabilities, target: P
 
 
 def _dice(one: np.ndarray, other: np.ndarray) -> float:
-    return 2 * np.count_nonzero(one & other) / max(1, np.count_nonzero(one) + np.count_nonzero(other))
+    return 2 * int((one & other).sum()) / max(1, int(one.sum() + other.sum()))
 
 
 def doubts_in(view: View, shot: Shot, lines: Sequence[str]) -> Iterator[Doubt]:

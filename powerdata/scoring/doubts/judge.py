@@ -62,7 +62,8 @@ def with_starter(probabilities: Probabilities, starter: Probabilities, target: P
     if starter.shape != target.shape:
         starter = np.asarray(cv2.resize(starter, target.shape[::-1], interpolation=cv2.INTER_AREA), np.float32)
     own, theirs = (_dice(each[::3, ::3] > 0.5, target[::3, ::3] > 0) for each in (probabilities, starter))
-    return np.maximum(probabilities, starter * np.float32(_STARTER * min(1, theirs / max(own, 0.1)) ** 2))
+    weight = np.float32(_STARTER * min(1, theirs / max(own, 0.1)) ** 2)
+    return np.asarray(np.maximum(probabilities, starter * weight), np.float32)
 
 
 def _dice(one: np.ndarray, other: np.ndarray) -> float:

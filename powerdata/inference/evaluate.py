@@ -28,7 +28,6 @@ from powerdata.shots import Pixels, digest_of, shapes_of
 from powerdata.store.dataset import Dataset, find_dataset, open_dataset, reading_dataset
 from powerdata.store.fingerprints import scores_compare
 from powerdata.tasks.base import task_of
-from powerdata.tasks.lines.task import starter_predictor
 from powerdata.tasks.loading import load_predictor
 from powerdata.tasks.predictor import Predictor
 from powerdata.tasks.run_record import RECORD, RunRecord, fold_folders, read_run
@@ -118,9 +117,9 @@ def evaluate(
         hold = cache(lambda path: stack.enter_context(reading_dataset(path)))
         # Whatever can be refused is refused before the first slow step.
         plans = [[(member, *_list_for(member, dataset, split, hold)) for member in group] for group in members]
-        results, of_starter = [], dict[tuple[Path, str], Scores]()
+        results = []
         for folder, plan in zip(folders, plans, strict=True):
-            scored = [_scored(member, data, name, worst, device, of_starter) for member, data, name in plan]
+            scored = [_scored(member, data, name, worst, device) for member, data, name in plan]
             results.append(scored[0] if plan[0][0] == folder else _over_folds(folder, scored))
     return Evaluation(results)
 
@@ -193,25 +192,14 @@ def _list_name(run: RunRecord, dataset: Dataset, split: str | None) -> str:
     return str(name)
 
 
-def _scored(
-    folder: Path,
-    dataset: Dataset,
-    name: str,
-    worst: int,
-    device: str | None,
-    of_starter: dict[tuple[Path, str], Scores],
-) -> RunScores:
-    """`of_starter` keeps the starter's scores by dataset and list, for the runs that follow."""
+def _scored(folder: Path, dataset: Dataset, name: str, worst: int, device: str | None) -> RunScores:
     predictor = load_predictor(folder, device)
     coco = load_subset(dataset, name).subset(augmented=False)
-    scored = predictor.score(dataset, coco, match=True)
+    scored = predictor.score(dataset, coco, match=True, starter=True)
     shots = shots_in(coco)
     lines = set(map(class_key, dataset.line_classes))
     cables = [name for name in predictor.classes if class_key(name) in lines]
-    is_lines = MODELS[predictor.run.settings.model].task == "lines"
-    if is_lines and (dataset.root, name) not in of_starter:
-        of_starter[dataset.root, name] = starter_predictor(dataset, predictor.device).score(dataset, coco).scores
-    counts = count_matches(scored.objects, () if is_lines else cables)
+    counts = count_matches(scored.objects, () if MODELS[predictor.run.settings.model].task == "lines" else cables)
     drawn = worst_shots(scored.errors, worst)
     jpegs = side_by_side(partial(_picture, predictor, dataset), drawn, predictor.lanes)
     pictures = folder / "worst" / f"{name}-{dataset.fingerprint[:8]}"
@@ -223,7 +211,7 @@ def _scored(
         fingerprint=dataset.fingerprint,
         trained_fingerprint=predictor.run.fingerprint,
         scores=scored.scores,
-        starter=of_starter[dataset.root, name] if is_lines else {},
+        starter=scored.starter,
         per_class=scored.per_class,
         parameters=predictor.parameters,
         milliseconds=milliseconds(predictor, dataset.pixels(dataset.shots[shots[0]])),

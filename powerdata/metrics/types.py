@@ -99,6 +99,8 @@ class Scored(Struct):
     """By shot id, where they were looked for."""
     objects: list[Match] = []
     """Shot by shot, where they were matched."""
+    starter: Scores = {}
+    """The starter's scores on the same shots, where they were asked for beside a line model's."""
 
 
 def mean_and_deviation(results: Sequence[Scores]) -> tuple[Scores, Scores]:

@@ -52,7 +52,15 @@ class InstancePredictor(Predictor):
     def pre_labels(self, pixels: Pixels) -> list[Detection]:
         return [simplified(each) for each in self.detect(pixels)]
 
-    def score(self, dataset: Dataset, coco: Coco, *, find_label_errors: bool = False, match: bool = False) -> Scored:
+    def score(
+        self,
+        dataset: Dataset,
+        coco: Coco,
+        *,
+        find_label_errors: bool = False,
+        match: bool = False,
+        starter: bool = False,
+    ) -> Scored:
         shots, compared = list(self._compare(dataset, coco)), []
         sizes = {shot.shot: (photo.width, photo.height) for shot in shots for photo in [dataset.shots[shot.shot].photo]}
         lines = set(map(class_key, dataset.line_classes))

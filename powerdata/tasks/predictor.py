@@ -67,11 +67,19 @@ class Predictor(ABC):
         """Return the objects as a person would draw them, in few points: strokes or polygons."""
 
     @abstractmethod
-    def score(self, dataset: Dataset, coco: Coco, *, find_label_errors: bool = False, match: bool = False) -> Scored:
+    def score(
+        self,
+        dataset: Dataset,
+        coco: Coco,
+        *,
+        find_label_errors: bool = False,
+        match: bool = False,
+        starter: bool = False,
+    ) -> Scored:
         """Score the images of `coco`. None may be augmented, and a shot's images must be all there or all absent.
 
         With `find_label_errors`, the result also holds the likeliest error in each shot's labels. With `match`, it
-        holds each object as matched, missing or extra.
+        holds each object as matched, missing or extra. With `starter`, a line model's holds the starter's scores too.
         """
 
     @abstractmethod

@@ -7,30 +7,18 @@ import msgspec
 import torch
 
 from powerdata.formats.coco_types import Coco
-from powerdata.metrics.types import Scored, Scores, mean_and_deviation
-from powerdata.models.registry import MODELS
+from powerdata.metrics.types import Scored
 from powerdata.progress import notify, pluralise
 from powerdata.store.dataset import Dataset
 from powerdata.tasks.devices import ProcessGroup, seeded
-from powerdata.tasks.lines.task import starter_predictor
 from powerdata.tasks.run_record import RunRecord
 from powerdata.training.launch import CLOSING_SECONDS, seconds_per_image
 from powerdata.training.loop import Training
 
-JUDGING_COST = 2.0
+JUDGING_COST = 3.5
 """How many times as long as scoring alone finding label errors is expected to take."""
 LEAST_TRAINING = 0.5
 """The share of the budget that the models get even where that makes the whole run late."""
-
-
-def starter_scores(
-    dataset: Dataset, coco: Coco, halves: Sequence[list[str]], model: str, device: torch.device
-) -> Scores:
-    """Return the mean of the starter's scores on the halves, or none if `model` is no line model to compare it with."""
-    if MODELS[model].task != "lines":
-        return {}
-    starter = starter_predictor(dataset, device)
-    return mean_and_deviation([starter.score(dataset, coco.subset(half, augmented=False)).scores for half in halves])[0]
 
 
 def cross_validate(
@@ -56,4 +44,4 @@ def cross_validate(
                 training.settings = msgspec.structs.replace(run.settings, minutes=max(seconds, least) / 60)
                 training.started = time.monotonic()
             training.fit()
-        yield training.step, training.predictor().score(dataset, unseen, find_label_errors=True)
+        yield training.step, training.predictor().score(dataset, unseen, find_label_errors=True, starter=True)

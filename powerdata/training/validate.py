@@ -109,7 +109,7 @@ def validate(
         task_of(model)
 
     from powerdata.tasks.devices import pick_device
-    from powerdata.training.cross_validation import cross_validate, starter_scores
+    from powerdata.training.cross_validation import cross_validate
 
     place = pick_device(device)
     root = find_dataset(*paths)
@@ -120,7 +120,6 @@ def validate(
         halves, task = halves_of(dataset, coco, edit.changes.get("seed", 0)), task_of(model)
         settings = settings_for(task, model, place.type != "cpu", edit)
         run = RunRecord(settings=settings, classes=task.classes(dataset), framing=dataset.recipe.framing)
-        starter = starter_scores(dataset, coco, halves, model, place)
         steps_made, results = zip(*cross_validate(dataset, coco, halves, run, place, started), strict=True)
         errors, unjudged = _label_errors(dataset, coco, results, model)
         judged, objects = _suspects(dataset, errors)
@@ -139,7 +138,7 @@ def validate(
         seconds=round(time.monotonic() - started, 1),
         scores=scores,
         deviation=deviation,
-        starter=starter,
+        starter=mean_and_deviation([result.starter for result in results])[0],
         findings=findings,
         unjudged=len(unjudged),
         suspects=ranked(judged)

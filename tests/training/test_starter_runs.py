@@ -11,7 +11,7 @@ from powerdata.photos import encode, read_photo
 
 torch = pytest.importorskip("torch")
 
-from powerdata.tasks.lines.task import LineTask, starter_predictor
+from powerdata.tasks.lines.task import LineTask
 from powerdata.tasks.loading import load_predictor
 from powerdata.tasks.run_record import RunRecord, read_run
 from powerdata.tasks.side_by_side import side_by_side
@@ -38,13 +38,14 @@ def wide_run(tmp_path_factory):
     return powerdata.train(converted(home).root, output=home / "run", steps=2, **QUICK).run
 
 
-def test_the_network_in_pytorch_is_the_starter_that_prelabels(tmp_path):
-    write_shots(tmp_path / "in", 1)
-    pixels = photo_of([wire((0, 20), (160, 90))], (160, 120))
-    ours, theirs = (
-        starter_predictor(converted(tmp_path), torch.device("cpu")).line_map(pixels),
-        starter_probabilities(pixels),
+def test_lite_starts_as_the_starter_that_prelabels():
+    pixels, settings = (
+        photo_of([wire((0, 20), (160, 90))], (160, 120)),
+        LineTask().settings("lite", paper=False, gpu=False),
     )
+    network = LineTask().network(settings, ["cable"], pretrained=True)
+    predictor = LineTask().predictor(RunRecord(settings=settings, classes=["cable"]), network, torch.device("cpu"))
+    ours, theirs = predictor.line_map(pixels), starter_probabilities(pixels)
     assert (theirs > 0.5).sum() > 500 and np.abs(ours.seen - theirs).max() < 0.05
 
 

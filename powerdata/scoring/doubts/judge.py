@@ -35,17 +35,20 @@ def judge_lines(
     target: Pixels,
     valid_mask: Pixels,
     probabilities: Probabilities | None = None,
+    starter: Probabilities | None = None,
 ) -> LabelError:
     """Return how a shot's mask disagrees with a model, with each doubtful cable under `doubts`.
 
     The arrays are of the shot's images, joined. Without `probabilities`, the photo and the starter judge its cables.
+    `starter` is what the starter sees in the images, if that is known.
     """
     size = shot.photo.width, shot.photo.height
     if pixels.shape[1::-1] != size:
         # Resizing may have left little of a thin cable.
         with suppress(PowerdataError):
             pixels = photos.decode(dataset.photo_bytes(shot), shot.photo)
-    seen = starter_probabilities(pixels)
+            starter = None
+    seen = starter_probabilities(pixels) if starter is None else starter
     view = View(pixels, seen if probabilities is None else with_starter(probabilities, seen, target), valid_mask)
     doubts = list(doubts_in(view, shot, dataset.line_classes))
     if probabilities is None:

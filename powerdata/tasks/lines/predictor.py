@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,16 +17,17 @@ from torch import nn
 
 from powerdata.cables.line_map import LineMap
 from powerdata.cables.sliding_window import blended
-from powerdata.cables.starter import shrunk_size
+from powerdata.cables.starter import ANY, shrunk_size
 from powerdata.files import add_output
 from powerdata.formats.coco_types import Coco
 from powerdata.geometry.repair import join_polygons, polygons_in
 from powerdata.geometry.trace import trace_parts
 from powerdata.loaders.images import StoredImage, images_by_shot, joined
-from powerdata.metrics.lines import count_pixels
+from powerdata.metrics.lines import PixelCounts, count_pixels, line_scores
 from powerdata.metrics.matches import Frame
 from powerdata.metrics.types import LabelError, Scored
 from powerdata.models.lines.inputs import network_input
+from powerdata.models.lines.starter import load_starter
 from powerdata.models.registry import MODELS
 from powerdata.photos import encode_mask
 from powerdata.scoring.compare import Comparison, compare_mask, total
@@ -42,6 +44,14 @@ SPECK = 16
 """Pieces of fewer pixels stay in the mask, but are not worth an object of their own."""
 _LIGHT = 1_000_000
 """A network of fewer parameters takes less time than the work around it, and little memory."""
+
+
+class _Compared(NamedTuple):
+    """What is kept of one shot that was scored."""
+
+    comparison: Comparison
+    starter: PixelCounts | None
+    label_error: LabelError | None
 
 
 class LinePredictor(Predictor):
@@ -65,12 +75,22 @@ class LinePredictor(Predictor):
         shown = scaled(framed, shrunk_size(*_size(framed), self.run.shrink))
         return LineMap(blended(self._predict, shown, MODELS[self.run.settings.model].window), self.run.only_cables)
 
-    def score(self, dataset: Dataset, coco: Coco, *, find_label_errors: bool = False, match: bool = False) -> Scored:
-        images = images_by_shot(dataset, coco)
-        compare = partial(self._compare, dataset, find_label_errors, match)
-        results = list(side_by_side(compare, list(images.values()), self.lanes))
-        label_errors = {shot.shot: error for shot, error in results if error}
-        return replace(total([shot for shot, _ in results], self.classes), label_errors=label_errors)
+    def score(
+        self,
+        dataset: Dataset,
+        coco: Coco,
+        *,
+        find_label_errors: bool = False,
+        match: bool = False,
+        starter: bool = False,
+    ) -> Scored:
+        compare = partial(self._compare, dataset, find_label_errors, match, self._starter(dataset) if starter else None)
+        shots = list(side_by_side(compare, list(images_by_shot(dataset, coco).values()), self.lanes))
+        return replace(
+            total([shot.comparison for shot in shots], self.classes),
+            label_errors={shot.comparison.shot: shot.label_error for shot in shots if shot.label_error},
+            starter=line_scores(shot.starter for shot in shots if shot.starter) if starter else {},
+        )
 
     @contextmanager
     def outputs(self, folder: Path) -> Iterator[Predict]:
@@ -85,23 +105,35 @@ class LinePredictor(Predictor):
 
         yield predict
 
+    def _starter(self, dataset: Dataset) -> "LinePredictor":
+        """Return the starter as a model for a dataset's images. It is the same whatever this run is."""
+        settings = replace(self.run.settings, model="lite", mixed_precision=True)
+        run = replace(self.run, settings=settings, framing=dataset.recipe.framing, shrink=ANY, only_cables=True)
+        # Building a network draws random weights.
+        with torch.random.fork_rng(devices=[]):
+            network = MODELS["lite"].build().to(memory_format=torch.channels_last)
+        load_starter(network)
+        return LinePredictor(run, network, self.device)
+
     def _compare(
-        self, dataset: Dataset, find_label_errors: bool, match: bool, images: Sequence[StoredImage]
-    ) -> tuple[Comparison, LabelError | None]:
-        """Return how the prediction for these images' shot compares with its labels, and what is wrong in those."""
+        self, dataset: Dataset, judge: bool, match: bool, starter: "LinePredictor | None", images: Sequence[StoredImage]
+    ) -> _Compared:
         shot = dataset.shots[images[0].image.shots[0]]
         with room_for(shot.photo):
             pixels, target, valid_mask = whole = joined(dataset, images)
-            frame = Frame(shot.id, _size(target), (shot.photo.width, shot.photo.height))
+            frame = Frame(shot.id, size := _size(target), (shot.photo.width, shot.photo.height))
             # Another dataset's images may be at a scale that the model was not trained at.
-            foreign = frame.size != frame.photo_size and dataset.recipe.framing != self.run.framing
-            seen = self.line_map(dataset.pixels(shot) if foreign else pixels)
-            mask = seen.mask(frame.size)
-            labels, lines = (draw_whole(shot, frame.size), dataset.line_classes) if match else ([], [])
-            comparison = compare_mask(frame, count_pixels(mask, target, valid_mask), mask, valid_mask, labels, lines)
-            if not find_label_errors:
-                return comparison, None
-            return comparison, judge_lines(dataset, shot, *whole, seen.probabilities(frame.size))
+            foreign = size != frame.photo_size and dataset.recipe.framing != self.run.framing
+            own = self.line_map(dataset.pixels(shot) if foreign else pixels)
+            mask, other, error = own.mask(size), starter.line_map(pixels) if starter else None, None
+            labels, lines = (draw_whole(shot, size), dataset.line_classes) if match else ([], [])
+            if judge:
+                error = judge_lines(dataset, shot, *whole, *(each.probabilities(size) for each in (own, other) if each))
+            return _Compared(
+                compare_mask(frame, count_pixels(mask, target, valid_mask), mask, valid_mask, labels, lines),
+                count_pixels(other.mask(size), target, valid_mask) if other else None,
+                error,
+            )
 
     def _predict(self, window: Pixels) -> Probabilities:
         # On a GPU the network is no longer what takes the time.

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 
 from powerdata.cables.sliding_window import STRIDE
-from powerdata.cables.starter import ANY
 from powerdata.errors import UsageError
 from powerdata.formats.coco_types import Coco
 from powerdata.loaders.masks import LineDataset
@@ -89,13 +88,3 @@ class LineTask:
     def loss(self, network: nn.Module, batch: Sequence[Tensor], settings: TrainSettings) -> Tensor:
         pixels, target, valid_mask = batch
         return LOSSES[str(settings.loss)](network(network_input(pixels)).float(), target.float(), valid_mask.float())
-
-
-def starter_predictor(dataset: Dataset, device: torch.device) -> LinePredictor:
-    """Return the starter as a model for a dataset's images. It has learnt nothing from them."""
-    task = LineTask()
-    settings, classes = task.settings(DEFAULT_MODELS["lines"], paper=False, gpu=False), task.classes(dataset)
-    run = RunRecord(settings=settings, classes=classes, framing=dataset.recipe.framing, shrink=ANY, only_cables=True)
-    # Building a network draws random weights.
-    with torch.random.fork_rng(devices=[]):
-        return LinePredictor(run, task.network(settings, classes, pretrained=True), device)

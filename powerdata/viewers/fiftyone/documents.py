@@ -32,7 +32,7 @@ def insert(samples: Any, each: Iterable[Fields]) -> list[str]:
     """Add a sample for each set of fields to an empty FiftyOne dataset, and return their ids in order."""
     # FiftyOne makes one sample itself, to show what else each must have.
     samples.add_sample(fo.Sample("/blank.jpg"))
-    collection, ids = samples._sample_collection, []
+    collection, ids = samples._sample_collection, list[str]()
     blank = collection.find_one_and_delete({}, {"_id": False})
     # Its `Shuffle` and `Take` go by this number.
     documents = (

@@ -2,7 +2,7 @@
 
 Usage: bookkeeping.py WORK [COUNT]
 The labels are TTPLA's, over and over. No photo is decoded and no image is written: a job returns the records of a real
-build of 20 shots under its own names, and random features, so no two views overlap. 100,000 shots need 30 GB in WORK.
+build of 20 shots under its own names, and random features, so no two views overlap. 100,000 shots need 40 GB in WORK.
 """
 
 import json

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from powerdata.transforms.shapes import NumberedShapes, ShapeTransformer
 VERSION = 2
 """Raise this when a job would write other bytes: the next build then redraws what an earlier version drew."""
 
+_RECEIPTS = "receipts"
 _SMALL = 10**6
 """With more pixels, a photo's features cost less than decoding it again for them would."""
 
@@ -72,7 +73,7 @@ class JobResult(Struct):
 
 
 def run_job(folder: str, job: RenderJob) -> JobResult:
-    """Write the job's images under `folder`, and last a receipt by which an interrupted build finds them."""
+    """Write the job's images under `folder`."""
     with ExitStack() as loans:
         return _run(folder, job, loans)
 
@@ -110,23 +111,33 @@ def _run(folder: str, job: RenderJob, loans: ExitStack) -> JobResult:
         if job.augmenting or is_cut:
             encoded = photos.marked(encoded, "augmented" if job.augmenting else "tile")
         result.images.append(_written(folder, sample, encoded, transformer, drawn, job))
-    _write(f"{folder}/done", job.key, msgspec.msgpack.encode(result))
     return result
+
+
+def write_receipt(folder: Path, result: JobResult) -> None:
+    """Note a finished job in its work folder, where an interrupted build finds it."""
+    data = msgspec.msgpack.encode(result)
+    # A file for each would be a tenth of the work on small photos.
+    with open(f"{folder}/{_RECEIPTS}", "ab", buffering=0) as file:
+        file.write(len(data).to_bytes(4) + data)
 
 
 def resumable_results(work: Path, jobs: Mapping[str, RenderJob]) -> Iterator[tuple[Path, JobResult]]:
     """Yield those of the jobs, given by key, that an interrupted command finished, if all their files are whole."""
-    for receipt in sorted(work.glob("*/done/*")):
-        if receipt.name in jobs:
-            folder = receipt.parent.parent
-            try:
-                result = msgspec.msgpack.decode(receipt.read_bytes(), type=JobResult)
-                files = files_of_images(result.images)
-                whole = all(file_digest(folder / on_disk(name)) == found for name, found in files.items())
-                if whole and is_current(jobs[receipt.name], result.images) and has_origins(result.images):
-                    yield folder, result
-            except (OSError, msgspec.DecodeError):
-                continue
+    for receipts in sorted(work.glob(f"*/{_RECEIPTS}")):
+        folder = receipts.parent
+        for result in (each for each in _read_receipts(receipts) if each.key in jobs):
+            files = files_of_images(result.images)
+            whole = all(file_digest(folder / on_disk(name)) == found for name, found in files.items())
+            if whole and is_current(jobs[result.key], result.images) and has_origins(result.images):
+                yield folder, result
+
+
+def _read_receipts(path: Path) -> Iterator[JobResult]:
+    """Yield the results in a file, up to any that a kill or a power cut has spoilt."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeError), path.open("rb") as file:
+        while size := int.from_bytes(file.read(4)):
+            yield msgspec.msgpack.decode(file.read(size), type=JobResult)
 
 
 def is_current(job: RenderJob, images: list[Image]) -> bool:

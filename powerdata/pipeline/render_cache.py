@@ -21,6 +21,7 @@ from powerdata.pipeline.jobs import (
     is_current,
     resumable_results,
     run_job,
+    write_receipt,
 )
 from powerdata.progress import notify, pluralise
 from powerdata.store.spool import Shelf, Spool
@@ -122,6 +123,8 @@ class RenderCache:
         try:
             for result in self.workers.map(partial(run_job, str(self.commit.folder)), jobs, description):
                 take(self.commit.folder, result)
+                if not result.problem:
+                    write_receipt(self.commit.folder, result)
         finally:
             free_buffers()
         return problems

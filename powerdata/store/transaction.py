@@ -119,7 +119,7 @@ class Commit:
         # A folder of its own keeps this command apart from the workers of a killed one.
         # `mkdtemp` would make it private, and on Windows the files would stay so after they are moved out.
         self.folder = root / WORK / os.urandom(4).hex()
-        for name in ("images", "masks", "annotations", "done", "old", STATE_FOLDER):
+        for name in ("images", "masks", "annotations", "old", STATE_FOLDER):
             (self.folder / name).mkdir(parents=True)
         self._prefix, self._base = relative(self.folder, root), os.fsencode(root) + b"/"
         self._trusted_until = _trusted_until(root)

@@ -227,7 +227,7 @@ def test_a_dask_cluster_writes_the_same_bytes_when_a_worker_is_killed(tmp_path):
         def transition(self, key, start, finish, **_):
             import os
 
-            if finish == "executing" and len(list(tmp_path.glob("cluster/*/work/*/done/*"))) > 8:
+            if finish == "executing" and len(list(tmp_path.glob("cluster/*/work/*/images/*_0_0.*"))) > 8:
                 try:
                     (tmp_path / "killed").mkdir()
                 except FileExistsError:

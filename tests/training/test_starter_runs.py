@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from line_scenes import QUICK, photo_of, wire, write_shot, write_shots
+from msgspec.structs import replace
 
 import powerdata
 from powerdata.cables.starter import starter_probabilities
@@ -120,3 +121,23 @@ def test_an_error_in_one_lane_reaches_the_caller_and_gives_the_threads_back():
     with pytest.raises(ZeroDivisionError):
         list(side_by_side(lambda number: 1 / number, [2, 1, 0, 4, 5, 6], 8))
     assert torch.get_num_threads() == 2
+
+
+@pytest.mark.parametrize(("batch", "size", "generated"), [(8, 64, 2), (1, 64, 0), (4, 544, 1)])
+def test_a_quarter_of_each_batch_is_generated_and_follows_from_the_seed(tmp_path, batch, size, generated):
+    write_shot(tmp_path / "in/a", [], (1200, 1200), labels=[wire((0, 20), (1200, 900))])
+    (tmp_path / "in/a.png").write_bytes(encode(np.zeros((1200, 1200, 3), np.uint8), ".png"))
+    dataset, task = converted(tmp_path), LineTask()
+    run = RunRecord(settings=replace(task.settings("lite", paper=False, gpu=False), size=size), classes=["cable"])
+    used, fresh = (task.examples(dataset, dataset.coco(), task.fitted(dataset, dataset.coco(), run)) for _ in range(2))
+    used.batch([0] * batch, np.random.default_rng(1))
+    first, again = (each.batch([0] * batch, np.random.default_rng(0)) for each in (used, fresh))
+    assert all(map(torch.equal, first, again))
+    pixels, targets, valid_masks = first
+    assert targets.shape == valid_masks.shape == (batch, 1, size, size) and targets.max() <= 1
+    # The real photo is blank, so most of a crop of it has one colour.
+    painted = [
+        (each[:512, :512] == each[:512, :512].flatten(0, 1).median(0).values).float().mean() < 0.4 for each in pixels
+    ]
+    assert painted == [True] * generated + [False] * (batch - generated)
+    assert valid_masks[:generated].sum() == generated * min(size, 512) ** 2

@@ -23,12 +23,18 @@ def crops(side: int, seed: int | tuple[int, ...]) -> Iterator[tuple[Pixels, Pixe
     """Yield square RGB pictures without end, each with its mask: how much of each pixel is cable, from 0 to 255."""
     rng = np.random.default_rng(seed)
     while True:
-        under = ground(rng, side * 4 // 3)
+        under = ground_for(rng, side)
         for _ in range(_CROPS_A_GROUND):
-            yield _crop(rng, under, side)
+            yield crop_of(rng, under, side)
 
 
-def _crop(rng: Generator, under: Ground, side: int) -> tuple[Pixels, Pixels]:
+def ground_for(rng: Generator, side: int) -> Ground:
+    """Return ground with room for many different crops of that side."""
+    return ground(rng, side * 4 // 3)
+
+
+def crop_of(rng: Generator, under: Ground, side: int) -> tuple[Pixels, Pixels]:
+    """Return one of the pictures that `crops` yields, on a part of the given ground, with its mask."""
     x, y = rng.integers(len(under.canvas) - side + 1, size=2)
     canvas = under.canvas[y : y + side, x : x + side] * log_uniform(rng, 0.7, 1.3)
     mask = np.zeros((side, side), np.float32)

@@ -10,6 +10,7 @@ from powerdata.cables.sliding_window import STRIDE
 from powerdata.errors import UsageError
 from powerdata.formats.coco_types import Coco
 from powerdata.loaders.masks import LineDataset
+from powerdata.loaders.replay import WithGenerated
 from powerdata.loaders.subsets import shots_in
 from powerdata.models.lines.inputs import network_input
 from powerdata.models.lines.losses import LOSSES
@@ -17,6 +18,7 @@ from powerdata.models.lines.starter import load_starter
 from powerdata.models.registry import DEFAULT_MODELS, MODELS
 from powerdata.store.dataset import Dataset
 from powerdata.store.line_labels import require_lines
+from powerdata.tasks.base import Examples
 from powerdata.tasks.lines.labels import are_cables, most_shrink
 from powerdata.tasks.lines.predictor import LinePredictor
 from powerdata.tasks.run_record import FORMAT_VERSION, RunRecord, TrainSettings
@@ -81,9 +83,10 @@ class LineTask:
             load_starter(network)
         return network.to(memory_format=torch.channels_last)
 
-    def examples(self, dataset: Dataset, coco: Coco, run: RunRecord) -> LineDataset:
+    def examples(self, dataset: Dataset, coco: Coco, run: RunRecord) -> Examples:
         augment = run.settings.recipe != "paper"
-        return LineDataset.for_training(dataset, coco, run.settings.size, augment=augment, shrink=run.shrink)
+        real = LineDataset.for_training(dataset, coco, run.settings.size, augment=augment, shrink=run.shrink)
+        return WithGenerated(real) if run.only_cables else real
 
     def loss(self, network: nn.Module, batch: Sequence[Tensor], settings: TrainSettings) -> Tensor:
         pixels, target, valid_mask = batch

@@ -46,7 +46,7 @@ def review(
     default=None,
     help="First pre-label the photos that have no annotation.  [default: in a folder, but not in a dataset]",
 )
-@click.option("--list", "list_only", is_flag=True, help="List the photos that wait, and open and write nothing.")
+@click.option("--list", "list_only", is_flag=True, help="List the photos that wait, and open no window.")
 @json_option
 def annotate(
     paths: tuple[Path, ...], classes: tuple[str, ...], prelabel: bool | None, list_only: bool, as_json: bool

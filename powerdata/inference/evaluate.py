@@ -17,7 +17,7 @@ from powerdata.files import PathLike, absolute, on_disk, write_output
 from powerdata.formats.names import class_key
 from powerdata.inference.seen import seen_shots
 from powerdata.loaders.subsets import load_subset, shots_in, training_subsets
-from powerdata.metrics.types import Match, Scores, mean_and_deviation
+from powerdata.metrics.types import Match, Scored, Scores, mean_and_deviation
 from powerdata.models.registry import MODELS
 from powerdata.photos import encode
 from powerdata.progress import notify, pluralise
@@ -195,13 +195,13 @@ def _list_name(run: RunRecord, dataset: Dataset, split: str | None) -> str:
 def _scored(folder: Path, dataset: Dataset, name: str, worst: int, device: str | None) -> RunScores:
     predictor = load_predictor(folder, device)
     coco = load_subset(dataset, name).subset(augmented=False)
-    scored = predictor.score(dataset, coco, match=True, starter=True)
+    scored = predictor.score(dataset, coco, match=True, starter=True, keep=worst)
     shots = shots_in(coco)
     lines = set(map(class_key, dataset.line_classes))
     cables = [name for name in predictor.classes if class_key(name) in lines]
     counts = count_matches(scored.objects, () if MODELS[predictor.run.settings.model].task == "lines" else cables)
     drawn = worst_shots(scored.errors, worst)
-    jpegs = side_by_side(partial(_picture, predictor, dataset), drawn, predictor.lanes)
+    jpegs = side_by_side(partial(_picture, predictor, dataset, scored), drawn, predictor.lanes)
     pictures = folder / "worst" / f"{name}-{dataset.fingerprint[:8]}"
     return RunScores(
         run=folder,
@@ -239,12 +239,13 @@ def milliseconds(predictor: Predictor, pixels: Pixels) -> float:
     return round(1000 * statistics.median(times[1:]), 1)
 
 
-def _picture(predictor: Predictor, dataset: Dataset, shot: str) -> bytes:
+def _picture(predictor: Predictor, dataset: Dataset, scored: Scored, shot: str) -> bytes:
     """Return a JPEG of a shot twice: with its labels, and with the prediction."""
     classes = [*predictor.classes, *sorted(set(dataset.line_classes) - set(predictor.classes))]
     labels = [shape for shape in dataset.shots[shot].shapes if shape.crowd or shape.label in classes]
     with room_for(photo := dataset.shots[shot].photo):
-        found = shapes_of(predictor.detect(pixels := dataset.pixels(dataset.shots[shot])))
+        pixels = dataset.pixels(dataset.shots[shot])
+        found = shapes_of(scored.detections[shot] if shot in scored.detections else predictor.detect(pixels))
         small, window = shrink(pixels, PICTURE_SIDE), (0, 0, photo.width, photo.height)
     return encode(np.hstack([overlay(small, shapes, classes, window=window) for shapes in (labels, found)]))
 

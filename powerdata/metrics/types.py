@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from powerdata.geometry.raster import Rle
+from powerdata.shots import Detection
 
 SURE = 0.5
 """The class score from which an object is shown to people. Scores and COCO results take the less sure ones too."""
@@ -101,6 +102,8 @@ class Scored(Struct):
     """Shot by shot, where they were matched."""
     starter: Scores = {}
     """The starter's scores on the same shots, where they were asked for beside a line model's."""
+    detections: dict[str, list[Detection]] = {}
+    """By shot id, in the photo's pixels, where they were kept."""
 
 
 def mean_and_deviation(results: Sequence[Scores]) -> tuple[Scores, Scores]:

@@ -44,7 +44,7 @@ _DECODER = {"decoder_channels": 344, "decoder_aspp_separable": False}
 _DEEPLAB_OPTIONS = {"encoder_name": "tu-mobilenetv2_100", "encoder_weights": None, **_DECODER}
 
 MODELS = {
-    "lite": ModelSpec("lines", "powerdata.models.lines.lite:Lite", window=1024, starter=True),
+    "lite": ModelSpec("lines", "powerdata.models.lines.lite:Lite", window=1152, starter=True),
     "gunets": ModelSpec("lines", _UNET, {"ghost": True, "side_inputs": True, "shuffle": True}),
     "yunet": ModelSpec("lines", _UNET, paper_loss="bce"),
     "yunet-l": ModelSpec("lines", _UNET, loss="hybrid"),

@@ -60,6 +60,7 @@ class InstancePredictor(Predictor):
         find_label_errors: bool = False,
         match: bool = False,
         starter: bool = False,
+        keep: int = 0,
     ) -> Scored:
         shots, compared = list(self._compare(dataset, coco)), []
         sizes = {shot.shot: (photo.width, photo.height) for shot in shots for photo in [dataset.shots[shot.shot].photo]}

@@ -75,11 +75,13 @@ class Predictor(ABC):
         find_label_errors: bool = False,
         match: bool = False,
         starter: bool = False,
+        keep: int = 0,
     ) -> Scored:
         """Score the images of `coco`. None may be augmented, and a shot's images must be all there or all absent.
 
         With `find_label_errors`, the result also holds the likeliest error in each shot's labels. With `match`, it
         holds each object as matched, missing or extra. With `starter`, a line model's holds the starter's scores too.
+        It may hold the detections in the `keep` worst shots, which saves predicting again to draw those.
         """
 
     @abstractmethod

@@ -70,6 +70,16 @@ def test_other_trainings_start_from_nothing_and_predict_plainly(tmp_path, choice
     assert LineTask().settings(**{"model": "lite", "paper": False, "gpu": False} | choices).weights == "none"
 
 
+def test_a_scoring_keeps_what_was_found_in_its_worst_shots(tmp_path, wide_run):
+    cables = [wire((0, y), (WIDE[0], y + 20), width=8) for y in (20, 60, 100)]
+    for unlabelled in (1, 2, 0):
+        write_shot(tmp_path / f"in/{unlabelled}", cables, WIDE, labels=cables[unlabelled:])
+    dataset, predictor = converted(tmp_path), load_predictor(wide_run, "cpu")
+    kept = predictor.score(dataset, dataset.coco(), keep=2).detections
+    assert kept == {name: predictor.detect(dataset.pixels(dataset[name])) for name in ("1", "2")}
+    assert all(kept.values())
+
+
 def test_eval_shows_what_the_labels_added_to_the_starter(cli, tmp_path):
     cli("split", write_shots(tmp_path / "in", 4), "--ratio", "1:0:1", "--group-by", "shot")
     for weights in ("starter", "none"):

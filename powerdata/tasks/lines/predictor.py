@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from heapq import nlargest
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +45,8 @@ SPECK = 16
 """Pieces of fewer pixels stay in the mask, but are not worth an object of their own."""
 _LIGHT = 1_000_000
 """A network of fewer parameters takes less time than the work around it, and little memory."""
+_MOST_KEPT = 16
+"""Of how many shots a scoring may keep the probabilities."""
 
 
 class _Compared(NamedTuple):
@@ -62,8 +65,7 @@ class LinePredictor(Predictor):
         return 8 if self.parameters < _LIGHT else 1
 
     def detect(self, pixels: Pixels) -> list[Detection]:
-        seen, size = self.line_map(pixels), _size(pixels)
-        return self._pieces(seen.mask(size), seen.probabilities(size))
+        return self._detections(self.line_map(pixels), _size(pixels))
 
     def pre_labels(self, pixels: Pixels) -> list[Detection]:
         return self.line_map(pixels).strokes(self.classes[0], _size(pixels))
@@ -83,13 +85,19 @@ class LinePredictor(Predictor):
         find_label_errors: bool = False,
         match: bool = False,
         starter: bool = False,
+        keep: int = 0,
     ) -> Scored:
         compare = partial(self._compare, dataset, find_label_errors, match, self._starter(dataset) if starter else None)
-        shots = list(side_by_side(compare, list(images_by_shot(dataset, coco).values()), self.lanes))
+        shots, worst = [], list[tuple[Comparison, LineMap]]()
+        for shot, seen in side_by_side(compare, list(images_by_shot(dataset, coco).values()), self.lanes):
+            shots.append(shot)
+            worst = nlargest(min(keep, _MOST_KEPT), [*worst, (shot.comparison, seen)], key=lambda pair: pair[0].error)
+        photos = {each.shot: (seen, dataset.shots[each.shot].photo) for each, seen in worst}
         return replace(
             total([shot.comparison for shot in shots], self.classes),
             label_errors={shot.comparison.shot: shot.label_error for shot in shots if shot.label_error},
             starter=line_scores(shot.starter for shot in shots if shot.starter) if starter else {},
+            detections={name: self._detections(seen, (it.width, it.height)) for name, (seen, it) in photos.items()},
         )
 
     @contextmanager
@@ -117,7 +125,7 @@ class LinePredictor(Predictor):
 
     def _compare(
         self, dataset: Dataset, judge: bool, match: bool, starter: "LinePredictor | None", images: Sequence[StoredImage]
-    ) -> _Compared:
+    ) -> tuple[_Compared, LineMap]:
         shot = dataset.shots[images[0].image.shots[0]]
         with room_for(shot.photo):
             pixels, target, valid_mask = whole = joined(dataset, images)
@@ -129,11 +137,9 @@ class LinePredictor(Predictor):
             labels, lines = (draw_whole(shot, size), dataset.line_classes) if match else ([], [])
             if judge:
                 error = judge_lines(dataset, shot, *whole, *(each.probabilities(size) for each in (own, other) if each))
-            return _Compared(
-                compare_mask(frame, count_pixels(mask, target, valid_mask), mask, valid_mask, labels, lines),
-                count_pixels(other.mask(size), target, valid_mask) if other else None,
-                error,
-            )
+            comparison = compare_mask(frame, count_pixels(mask, target, valid_mask), mask, valid_mask, labels, lines)
+            by_starter = count_pixels(other.mask(size), target, valid_mask) if other else None
+            return _Compared(comparison, by_starter, error), own
 
     def _predict(self, window: Pixels) -> Probabilities:
         # On a GPU the network is no longer what takes the time.
@@ -151,6 +157,9 @@ class LinePredictor(Predictor):
                 if type(first) is nn.Conv2d and type(second) is nn.BatchNorm2d:
                     layers[index], layers[index + 1] = nn.utils.fuse_conv_bn_eval(first, second), nn.Identity()
         return network
+
+    def _detections(self, seen: LineMap, size: Size) -> list[Detection]:
+        return self._pieces(seen.mask(size), seen.probabilities(size))
 
     def _pieces(self, mask: Pixels, probabilities: Probabilities) -> list[Detection]:
         count, numbers = cv2.connectedComponents(mask)

@@ -23,7 +23,7 @@ from powerdata.photos import encode
 from powerdata.progress import notify, pluralise
 from powerdata.reprs import Brief, brief_repr
 from powerdata.scoring.compare import MATCH_KINDS, Worst, count_matches, worst_shots
-from powerdata.scoring.lists import list_fingerprint
+from powerdata.scoring.lists import list_fingerprint, note_model_labels
 from powerdata.shots import Pixels, digest_of, shapes_of
 from powerdata.store.dataset import Dataset, find_dataset, open_dataset, reading_dataset
 from powerdata.store.fingerprints import scores_compare
@@ -154,6 +154,7 @@ def _list_for(
         notify(f"{folder}: the model was trained on {pluralise(len(seen), 'shot')} of this list.")
     if path is None and (changed := _what_changed(run, dataset, name)):
         notify(f"{folder}: {changed} has changed since this run, so scores from before do not compare with these.")
+    note_model_labels(name, [dataset.shots[shot] for shot in shots])
     return dataset, name
 
 

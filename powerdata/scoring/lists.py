@@ -10,6 +10,7 @@ from powerdata.progress import abbreviate, notify, pluralise
 from powerdata.scoring.jobs import ShotJob
 from powerdata.scoring.labels.base import Labels
 from powerdata.scoring.views import View, Views
+from powerdata.shots import Shot
 from powerdata.store.dataset import Dataset
 from powerdata.store.fingerprints import fingerprints_of
 from powerdata.store.recipe import Recipe
@@ -70,7 +71,18 @@ def plan(labels: Labels, split: str | None, absent: Absent | None) -> Plan:
         raise PowerdataError(f"{labels.root}: no shot of the {split} list has labels on all its tiles.\n{cure}")
     skipped, shots = listed.keys() - jobs.keys(), list(jobs.values())
     fingerprint = list_fingerprint(dataset, split, skipped) if dataset.subsets else photos_fingerprint(dataset, shots)
+    note_model_labels(split, [job.shot for job in shots])
     return Plan(split, shots, without, fingerprint)
+
+
+def note_model_labels(name: str, shots: Collection[Shot]) -> None:
+    """Say so if most labels of the shots of a list are as a model drew them."""
+    drawn, count = sum(len(shot.by_model) for shot in shots), sum(len(shot.shapes) for shot in shots)
+    if 2 * drawn > count:
+        notify(
+            f"{drawn:,} of {pluralise(count, 'label')} in the {name} list are as a model drew them, "
+            "so this score partly measures agreement with that model."
+        )
 
 
 def list_fingerprint(dataset: Dataset, name: str, skipped: Collection[str] = ()) -> str:

@@ -168,6 +168,8 @@ def test_unchanged_shapes_of_a_model_are_counted_in_each_split(cli):
         powerdata.split("source", output="dataset", lists="lists", line_width=4, workers=1)
         stats = powerdata.stats()
         warned = any(finding.code == "model-labelled-test" for finding in stats.findings)
+        scored = cli("score", "dataset/masks", "--split", "test", "--workers", 1)
+        assert ("2 of 3 labels in the test list are as a model drew them" in scored.stderr) == warned
         return [split.by_model for split in stats.splits], stats.by_model, warned
 
     assert passed_with_changes("a", 0) == ([3, 0, 0], 3, False)

@@ -70,7 +70,8 @@ def run_labelme(window: Window, classes: Sequence[str], colours: Mapping[str, Co
         if ended.returncode:
             raise PowerdataError(
                 f"Labelme stopped with code {ended.returncode}.\n{log_tail(log)}"
-                "What it saved is kept. It needs a desktop: check that `labelme` starts here."
+                "What it saved is kept. It needs a desktop and, on Linux, Qt's xcb libraries: "
+                "check that `labelme` starts here."
             )
 
 

@@ -38,7 +38,7 @@ def validate(paths: tuple[Path, ...], top: int, as_json: bool, **options: Any) -
     if objects := result.objects[:top]:
         click.echo("\nLook at these labels first. `powerdata report` and `powerdata review` show them.")
         rows = [[each.shot, each.kind, _course(each.points), f"{each.score:.2f}", each.reason] for each in objects]
-        show_table(["shot", "label", "from x,y to x,y", "score", "why"], rows, left=5)
+        show_table(["shot", "kind", "from x,y to x,y", "score", "why"], rows, left=5)
         listed = {each.shot for each in objects}
         if others := [each.shot for each in shortlist(result.suspects, top) if each.shot not in listed]:
             click.echo(f"Then look at {', '.join(others)}.")

@@ -19,7 +19,7 @@ def cable(row, width=5, until=1.0):
 CABLES = [cable(row, 9 if kind == "narrow" else 5) for kind, row in ROWS.items() if kind != "spurious"]
 LABELS = [
     cable(ROWS["right"]),
-    cable(ROWS["shifted"] + 7.5) | {"flags": {"damaged": True}, "description": "broken strand"},
+    cable(ROWS["shifted"] + 7.5) | {"flags": {"damaged": True}, "description": "broken strand", "span": "S3"},
     cable(ROWS["short"], until=0.5),
     cable(ROWS["wide"], 18),
     cable(ROWS["narrow"], 2),

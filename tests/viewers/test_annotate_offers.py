@@ -75,6 +75,8 @@ def test_an_offer_counts_only_when_accepted_and_a_deleted_one_stays_away(windows
     )
     said = [mended.attributes_of(position) for position in range(len(CABLES))]
     assert list(filter(None, said)) == [{"damaged": True, "description": "broken strand"}]
+    shapes = json.loads((tmp_path / "source/accepted.json").read_bytes())["shapes"]
+    assert [(shape["shape_type"], shape["span"]) for shape in shapes if "span" in shape] == [("linestrip", "S3")]
 
     assert (result.done, result.waiting) == (4, 1)
     assert {each.shot: each.kind != "none" for each in read_suspects(after.root, after)} == {

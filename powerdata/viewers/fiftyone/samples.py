@@ -285,8 +285,12 @@ def _configure(samples: Any, dataset: Dataset) -> None:
     }
     doubted = [{"value": kind, "color": _SUSPECT} for kind in get_args(DoubtKind)]
     by_label = {**green, "suspect_cables": doubted, "strokes": fit_colours, "polygons": colours}
+    in_sidebar = {"suspect_cables": _SUSPECT}
     fields = [
-        *({"path": path, "colorByAttribute": "label", "valueColors": own} for path, own in by_label.items()),
+        *(
+            {"path": path, "colorByAttribute": "label", "valueColors": own, "fieldColor": in_sidebar.get(path)}
+            for path, own in by_label.items()
+        ),
         {"path": "mask", "maskTargetsColors": [{"intTarget": 255, "color": "#00ffff"}]},
         {
             "path": "verdict",

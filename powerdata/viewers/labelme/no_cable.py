@@ -32,7 +32,7 @@ def with_marks(shapes: list[Json], strokes: Sequence[Stroke]) -> list[Json]:
 def without_marks(shapes: list[Json]) -> list[Json]:
     """Return a saved draft's shapes under their own labels, less each marked stroke that a polygon has replaced.
 
-    The polygon gets the flags, description and attributes of that stroke, where it has none of its own.
+    The polygon gets the flags, description and other keys of that stroke, where it has none of its own.
     """
     plain = [shape | {"label": shape["label"].removesuffix(SUFFIX)} for shape in shapes]
     kept = []
@@ -45,12 +45,13 @@ def without_marks(shapes: list[Json]) -> list[Json]:
 
 
 def hand_on(stroke: Json, outline: Json) -> None:
-    """Give a shape the flags, description and attributes of the one that it replaces, where it has none itself."""
+    """Give a shape the flags, description and other keys of the one that it replaces, where it has none itself."""
     # Labelme gives a new shape every flag that its settings name, unticked.
     ticked = {name: True for name, value in (stroke.get("flags") or {}).items() if value}
     outline["flags"] = (stroke.get("flags") or {}) | (outline.get("flags") or {}) | ticked
     outline["description"] = outline.get("description") or own_words(stroke.get("description") or "")
-    outline |= {key: stroke[key] for key in ("attributes", "text", "difficult") if key in stroke and key not in outline}
+    # A mask is the old shape's outline, and our own keys speak of that shape alone.
+    outline |= {key: stroke[key] for key in stroke if key not in (*outline, "mask") and not key.startswith("powerdata")}
 
 
 def _outline_of(stroke: Json, shapes: list[Json]) -> Json | None:

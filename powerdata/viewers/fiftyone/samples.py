@@ -297,7 +297,9 @@ def _configure(samples: Any, dataset: Dataset) -> None:
             "valueColors": [{"value": "reject", "color": "#d62828"}, {"value": "relabel", "color": "#e07000"}],
         },
     ]
-    groups = {"tags": ["tags", "_label_tags"], "labels": list(_LABELS), "dataset": ["verdict", *_FACTS, "findings"]}
+    # The verdict comes before the lists that grow, so that it is in sight on a small screen.
+    groups = {"tags": ["tags", "_label_tags"], "review": ["verdict"]}
+    groups |= {"labels": list(_LABELS), "dataset": [*_FACTS, "findings"]}
     config = samples.app_config
     config.color_scheme = fo.ColorScheme(color_by="value", color_pool=_POOL, opacity=0.5, fields=fields)
     config.media_fields, config.grid_media_field = ["filepath", "thumbnail"], "thumbnail"

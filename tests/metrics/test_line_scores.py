@@ -132,12 +132,12 @@ def test_crops_keep_the_mask_on_the_line_however_they_are_turned_and_shrunk(tmp_
         assert 9 / 1.7 - 1.5 < 2 * cv2.distanceTransform(target[0].numpy(), cv2.DIST_L2, 5).max() < 9 * 1.7 + 3
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (37, 101), (1025, 33), (70, 2999), (1100, 2000)])
+@pytest.mark.parametrize("shape", [(1, 1), (37, 101), (1153, 33), (70, 2999), (1200, 2000)])
 def test_windows_add_up_to_the_whole_photo_at_its_own_size(shape):
     pixels = np.random.default_rng(0).integers(0, 255, (*shape, 3), np.uint8)
     network = Dark()
     probabilities = predictor_of(network).line_map(pixels).seen
-    assert max(map(max, network.sizes)) <= 1024
+    assert max(map(max, network.sizes)) <= 1152
     assert np.allclose(probabilities, torch.sigmoid(network(network_input(pixels[None])))[0, 0], atol=1e-5)
 
 

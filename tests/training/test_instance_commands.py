@@ -104,8 +104,9 @@ def test_no_array_of_the_photos_size_is_made_for_an_object(run, dataset, tmp_pat
     data, predictor = powerdata.open_dataset(dataset), load_predictor(run)
     pixels = cv2.resize(data.pixels(next(iter(data.shots.values()))), (5184, 3888))
     tracemalloc.start()
-    with torch.profiler.profile(profile_memory=True) as profile, predictor.outputs(tmp_path) as detect:
-        found, _ = detect("photo", pixels, "photo.jpg")
+    with torch.profiler.profile(profile_memory=True) as profile, predictor.outputs(tmp_path) as predict:
+        found, _, record = predict(pixels)
+        record("photo", "photo.jpg")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert len(found) >= 2

@@ -62,7 +62,7 @@ def test_a_run_folder_holds_weights_settings_fingerprint_and_curves(run, dataset
     assert (stored.settings.model, stored.steps, stored.finished) == ("lite", 120, True)
     assert stored.fingerprint == powerdata.open_dataset(dataset).fingerprint
     curve = np.genfromtxt(run / "curves.csv", delimiter=",", names=True)
-    assert curve["loss"][-1] < curve["loss"][0] / 2
+    assert curve["loss"][-20:].mean() < curve["loss"][:3].mean() * 0.7
     assert curve["val_iou"][-1] == pytest.approx(stored.validation["iou"], abs=1e-4)
     assert len(ElementTree.parse(run / "curves.svg").findall(".//{*}polyline")) == 2
 

@@ -67,6 +67,12 @@ def test_a_run_folder_holds_weights_settings_fingerprint_and_curves(run, dataset
     assert len(ElementTree.parse(run / "curves.svg").findall(".//{*}polyline")) == 2
 
 
+def test_the_loss_halves_from_random_weights(dataset, tmp_path):
+    run = powerdata.train(dataset, output=tmp_path / "run", steps=120, weights="none", **QUICK).run
+    curve = np.genfromtxt(run / "curves.csv", delimiter=",", names=True)
+    assert curve["loss"][-1] < curve["loss"][0] / 2
+
+
 def test_eval_scores_the_test_list_and_draws_the_worst(cli, run, dataset):
     result = printed(cli("eval", run, "--json"))
     assert result["iou"] > 0.7
